@@ -71,19 +71,24 @@ internal_includes = [public_includes, include_directories('.', 'src')]
 
 library_folders = [
   'src/base',
-  'src/sql',
+  'src/runtime',
+  'src/sqltext',
+  'src/endpoint',
+  'src/drivers',
   'src/drivers/sqlite',
   'src/drivers/postgresql',
   'src/drivers/mariadb',
+  'src/session',
   'src/pool',
-  'src/health',
-  'src/router',
+  'src/cluster',
+  'src/routing',
+  'src/calls',
   'src/config',
-  'src/control',
   'selectors',
   'listeners/file',
   'listeners/zookeeper',
-  'src/factory',
+  'src/control',
+  'src/facade',
 ]
 
 # A target for each folder, so that a unity build never mixes two folders' private names.

@@ -1,7 +1,7 @@
 // What callers see while nodes fail, with default settings. Arguments name the parts to run:
 // node, promotion, tokens, file, busy. By default all.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>

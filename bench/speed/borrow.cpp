@@ -1,6 +1,6 @@
 // What a borrow costs when a connection is idle.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <sstream>

@@ -2,7 +2,7 @@
 
 #include <Poco/Data/SQLite/Connector.h>
 #include <Poco/Data/SessionPool.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <soci/connection-pool.h>
 #include <sys/stat.h>
 

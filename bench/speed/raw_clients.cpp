@@ -1,7 +1,7 @@
 #include "raw_clients.hpp"
 
 #include <endian.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 #include <mysql.h>
 #include <sqlite3.h>

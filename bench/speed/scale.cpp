@@ -1,6 +1,6 @@
 // Many nodes, many threads, and nothing to do.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>

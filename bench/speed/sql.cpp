@@ -1,6 +1,6 @@
 // What hads adds to a database's own client library.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 
 #include <array>

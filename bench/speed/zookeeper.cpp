@@ -1,6 +1,6 @@
 // How long a change in ZooKeeper takes to reach routing, and how many reads it costs.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <thread>

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "config/local_file.hpp"
+#include "base/local_file.hpp"
 #include "hads/error.hpp"
 
 namespace hads::detail {

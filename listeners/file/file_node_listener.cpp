@@ -1,8 +1,8 @@
 #include "hads/file_node_listener.hpp"
 
 #include "base/text.hpp"
-#include "base/thread.hpp"
 #include "listeners/file/file_follower.hpp"
+#include "runtime/thread.hpp"
 
 namespace hads {
 namespace detail {

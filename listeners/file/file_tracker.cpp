@@ -1,12 +1,12 @@
 #include "listeners/file/file_tracker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/ascii.hpp"
+#include "base/local_file.hpp"
 #include "base/text.hpp"
-#include "config/local_file.hpp"
 
 namespace hads::detail {
 namespace {

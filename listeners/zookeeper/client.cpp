@@ -1,13 +1,13 @@
 #include "client.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
 #include <utility>
 
 #include "base/text.hpp"
-#include "base/thread.hpp"
+#include "runtime/thread.hpp"
 
 namespace hads::detail::zookeeper {
 namespace {

@@ -1,7 +1,7 @@
 #include "node_cache.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,7 +11,7 @@
 #include <system_error>
 
 #include "base/descriptor.hpp"
-#include "config/local_file.hpp"
+#include "base/local_file.hpp"
 #include "config/properties.hpp"
 
 namespace hads::detail::zookeeper {

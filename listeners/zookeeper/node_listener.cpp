@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <future>
@@ -6,9 +6,9 @@
 #include <set>
 #include <utility>
 
+#include "base/local_file.hpp"
 #include "base/text.hpp"
 #include "client.hpp"
-#include "config/local_file.hpp"
 #include "hads/error.hpp"
 #include "hads/zookeeper.hpp"
 #include "node_cache.hpp"

@@ -1,15 +1,15 @@
 #include "znode_format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "base/ascii.hpp"
-#include "config/endpoint.hpp"
 #include "config/json.hpp"
-#include "config/url.hpp"
+#include "config/node_check.hpp"
+#include "endpoint/url.hpp"
 #include "location.hpp"
 
 namespace hads::detail::zookeeper {

@@ -1,12 +1,8 @@
 hads_sources += files(
-  'deadline_waiter.cpp',
-  'event_log.cpp',
+  'error.cpp',
   'fork.cpp',
+  'local_file.cpp',
   'names.cpp',
-  'reactor.cpp',
-  'resolver.cpp',
-  'runtime.cpp',
   'text.cpp',
-  'thread.cpp',
-  'workers.cpp',
+  'wording.cpp',
 )

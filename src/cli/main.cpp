@@ -3,13 +3,13 @@
 #include <functional>
 
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "build_options.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/register_command.hpp"
 #include "config/duration.hpp"
-#include "config/wording.hpp"
 #include "hads/error.hpp"
 
 namespace hads::cli {

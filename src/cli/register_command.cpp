@@ -1,6 +1,6 @@
 #include "cli/register_command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>
@@ -10,8 +10,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/local_file.hpp"
 #include "config/json.hpp"
-#include "config/local_file.hpp"
 #include "control/reply.hpp"
 #include "hads/error.hpp"
 #include "hads/high_available_data_source.hpp"

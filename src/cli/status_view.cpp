@@ -1,6 +1,6 @@
 #include "cli/status_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,13 +1,13 @@
 #include "config/config_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/ascii.hpp"
-#include "config/expansion.hpp"
-#include "config/local_file.hpp"
-#include "config/wording.hpp"
+#include "base/local_file.hpp"
+#include "base/wording.hpp"
+#include "endpoint/expansion.hpp"
 #include "hads/selector.hpp"
 
 namespace hads::detail {

@@ -1,15 +1,15 @@
 #include "config/document.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/ascii.hpp"
 #include "base/text.hpp"
-#include "config/expansion.hpp"
+#include "base/wording.hpp"
 #include "config/json.hpp"
-#include "config/wording.hpp"
+#include "endpoint/expansion.hpp"
 
 namespace hads::detail {
 namespace {

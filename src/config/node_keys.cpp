@@ -1,16 +1,16 @@
 // Tells the keys of nodes from those of other applications, and makes nodes of them.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/ascii.hpp"
+#include "base/wording.hpp"
 #include "config/config_file.hpp"
-#include "config/driver_registry.hpp"
-#include "config/endpoint.hpp"
-#include "config/expansion.hpp"
-#include "config/url.hpp"
-#include "config/wording.hpp"
+#include "config/node_check.hpp"
+#include "endpoint/driver_registry.hpp"
+#include "endpoint/expansion.hpp"
+#include "endpoint/url.hpp"
 
 namespace hads::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "control/control_channel.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -14,10 +14,10 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
-#include "base/thread.hpp"
 #include "control/keys.hpp"
 #include "control/responder.hpp"
 #include "control/unix_socket.hpp"
+#include "runtime/thread.hpp"
 
 namespace hads::detail::control {
 namespace {

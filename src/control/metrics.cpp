@@ -1,6 +1,6 @@
 #include "control/metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <map>

@@ -1,7 +1,7 @@
 #include "pool/connector.hpp"
 
 #include "base/text.hpp"
-#include "config/endpoint.hpp"
+#include "endpoint/endpoint.hpp"
 
 namespace hads::detail {
 

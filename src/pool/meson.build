@@ -6,5 +6,4 @@ hads_sources += files(
   'pool_report.cpp',
   'pool_supply.cpp',
   'pool_sweep.cpp',
-  'standalone_pool.cpp',
 )

@@ -2,7 +2,7 @@
 
 #include "pool/pool.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/histogram.hpp"
-#include "config/endpoint.hpp"
+#include "endpoint/endpoint.hpp"
 #include "pool/connector.hpp"
 #include "pool/pool_host.hpp"
 #include "pool/slot.hpp"

@@ -1,7 +1,7 @@
 #include "pool/pool_host.hpp"
 
-#include "base/deadline_waiter.hpp"
 #include "base/text.hpp"
+#include "runtime/deadline_waiter.hpp"
 
 namespace hads::detail {
 namespace {

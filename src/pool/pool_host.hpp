@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string>
 
-#include "base/runtime.hpp"
-#include "sql/session.hpp"
+#include "runtime/runtime.hpp"
+#include "session/session.hpp"
 
 namespace hads::detail {
 

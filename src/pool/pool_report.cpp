@@ -1,6 +1,6 @@
 // What a pool says about itself.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

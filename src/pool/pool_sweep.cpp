@@ -1,6 +1,6 @@
 // What a pool does as time passes: expiry, eviction, keep-alive, leak reports and reclaiming.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <source_location>
 
 #include "base/clock.hpp"
-#include "sql/session.hpp"
+#include "session/session.hpp"
 
 namespace hads::detail {
 

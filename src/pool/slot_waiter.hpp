@@ -3,8 +3,8 @@
 #include <stop_token>
 #include <utility>
 
-#include "base/deadline_waiter.hpp"
 #include "pool/pool.hpp"
+#include "runtime/deadline_waiter.hpp"
 
 namespace hads::detail {
 

@@ -7,15 +7,15 @@
 #include "base/ascii.hpp"
 #include "base/text.hpp"
 #include "config/config_file.hpp"
-#include "config/driver_registry.hpp"
-#include "config/endpoint.hpp"
-#include "config/expansion.hpp"
 #include "config/json.hpp"
-#include "config/url.hpp"
+#include "config/node_check.hpp"
+#include "config/recipe.hpp"
 #include "control/reply.hpp"
-#include "factory/recipe.hpp"
+#include "drivers/built_in.hpp"
+#include "endpoint/expansion.hpp"
+#include "endpoint/url.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
-#include "sql/scanner.hpp"
+#include "sqltext/scanner.hpp"
 
 namespace hads::fuzz {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "config/driver_registry.hpp"
+#include "drivers/built_in.hpp"
 #include "hads/config.hpp"
 #include "hads/driver.hpp"
 

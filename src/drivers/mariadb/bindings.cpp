@@ -1,6 +1,6 @@
 #include "drivers/mariadb/bindings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,14 +1,14 @@
 #include "drivers/mariadb/channel.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <new>
 #include <system_error>
 
 #include "drivers/mariadb/reply.hpp"
-#include "sql/scanner.hpp"
+#include "sqltext/scanner.hpp"
 
 namespace hads::detail::mariadb {
 namespace {

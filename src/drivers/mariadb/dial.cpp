@@ -1,7 +1,7 @@
 #include "drivers/mariadb/dial.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -10,9 +10,9 @@
 #include <system_error>
 #include <vector>
 
-#include "base/resolver.hpp"
 #include "drivers/mariadb/errors.hpp"
 #include "drivers/mariadb/io_scope.hpp"
+#include "runtime/resolver.hpp"
 
 namespace hads::detail::mariadb {
 namespace {

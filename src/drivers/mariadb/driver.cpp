@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "drivers/built_in.hpp"
 #include "drivers/mariadb/channel.hpp"

@@ -1,6 +1,6 @@
 #include "drivers/mariadb/options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "base/ascii.hpp"
-#include "config/wording.hpp"
+#include "base/wording.hpp"
 
 namespace hads::detail::mariadb {
 namespace {

@@ -1,6 +1,6 @@
 #include "drivers/mariadb/row_format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "drivers/mariadb/server_facts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/ascii.hpp"
 #include "drivers/mariadb/position.hpp"

@@ -1,11 +1,11 @@
 #include "drivers/mariadb/statement.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/ascii.hpp"
-#include "sql/lexer.hpp"
+#include "sqltext/lexer.hpp"
 
 namespace hads::detail::mariadb {
 namespace {

@@ -1,6 +1,7 @@
 #include "drivers/postgresql/backend.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <random>
 

@@ -1,7 +1,7 @@
 #include "drivers/postgresql/binary_cell.hpp"
 
 #include <endian.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstring>

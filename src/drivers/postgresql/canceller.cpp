@@ -1,6 +1,6 @@
 #include "drivers/postgresql/canceller.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "drivers/postgresql/wire.hpp"
 

@@ -1,14 +1,15 @@
 #include "drivers/postgresql/dial.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
 
-#include "base/resolver.hpp"
 #include "drivers/postgresql/errors.hpp"
+#include "runtime/resolver.hpp"
 
 namespace hads::detail::pg {
 namespace {

@@ -1,6 +1,6 @@
 #include "drivers/postgresql/position.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "drivers/postgresql/target.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 
 #include <algorithm>

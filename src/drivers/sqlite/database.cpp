@@ -1,6 +1,6 @@
 #include "drivers/sqlite/database.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "drivers/sqlite/sqlite_options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "drivers/built_in.hpp"
 #include "support/janitor.hpp"
 

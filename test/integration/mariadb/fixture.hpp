@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "base/deadline_waiter.hpp"
 #include "hads/data_source.hpp"
 #include "hads/driver.hpp"
+#include "runtime/deadline_waiter.hpp"
 #include "support/database_server.hpp"
 
 namespace hads::test {

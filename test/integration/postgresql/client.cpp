@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "config/url.hpp"
 #include "drivers/built_in.hpp"
+#include "endpoint/url.hpp"
 
 namespace hads::test {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/deadline_waiter.hpp"
 #include "hads/driver.hpp"
+#include "runtime/deadline_waiter.hpp"
 #include "support/database_server.hpp"
 
 namespace hads::test {

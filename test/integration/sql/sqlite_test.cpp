@@ -7,9 +7,9 @@
 #include <latch>
 #include <thread>
 
-#include "base/deadline_waiter.hpp"
 #include "drivers/built_in.hpp"
 #include "hads/high_available_data_source.hpp"
+#include "runtime/deadline_waiter.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {

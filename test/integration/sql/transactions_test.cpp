@@ -1,6 +1,6 @@
 #include <future>
 
-#include "sql/session.hpp"
+#include "session/session.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "config/properties.hpp"
 #include "fixture.hpp"
 #include "listeners/zookeeper/location.hpp"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/ascii.hpp"
-#include "config/endpoint.hpp"
-#include "factory/dialects.hpp"
-#include "factory/recipe.hpp"
+#include "config/dialects.hpp"
+#include "config/node_check.hpp"
+#include "config/recipe.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "config/driver_registry.hpp"
+#include "drivers/built_in.hpp"
 #include "hads/factory.hpp"
 #include "hads/high_available_data_source.hpp"
 #include "support/eventually.hpp"

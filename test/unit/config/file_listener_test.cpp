@@ -4,7 +4,7 @@
 #include <fstream>
 #include <mutex>
 
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "hads/file_node_listener.hpp"
 #include "listeners/file/change_hints.hpp"
 #include "support/process.hpp"

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "config/expansion.hpp"
+#include "endpoint/expansion.hpp"
 #include "hads/factory.hpp"
 #include "support/temp_dir.hpp"
 #include "unit/config/reading.hpp"

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "support/temp_dir.hpp"
 #include "unit/config/reading.hpp"
 

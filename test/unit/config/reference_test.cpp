@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "base/ascii.hpp"
+#include "config/dialects.hpp"
 #include "config/duration.hpp"
-#include "factory/dialects.hpp"
 #include "support/paths.hpp"
 #include "support/temp_dir.hpp"
 #include "unit/config/reading.hpp"

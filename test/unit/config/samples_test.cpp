@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
 #include "unit/config/reading.hpp"
 

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
-#include "config/endpoint.hpp"
-#include "factory/recipe.hpp"
+#include "config/node_check.hpp"
+#include "config/recipe.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "config/duration.hpp"
-#include "config/endpoint.hpp"
+#include "config/node_check.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {

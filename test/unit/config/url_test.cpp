@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include "config/endpoint.hpp"
-#include "config/expansion.hpp"
-#include "config/url.hpp"
+#include "config/node_check.hpp"
+#include "endpoint/expansion.hpp"
+#include "endpoint/url.hpp"
 #include "support/temp_dir.hpp"
 #include "unit/config/reading.hpp"
 

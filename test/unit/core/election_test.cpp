@@ -1,4 +1,4 @@
-#include "health/election.hpp"
+#include "cluster/election.hpp"
 
 #include <doctest/doctest.h>
 

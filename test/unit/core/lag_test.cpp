@@ -1,4 +1,4 @@
-#include "health/lag.hpp"
+#include "cluster/lag.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "health/node_health.hpp"
+#include "cluster/node_health.hpp"
 
 #include <doctest/doctest.h>
 

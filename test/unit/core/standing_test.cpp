@@ -1,4 +1,4 @@
-#include "router/standing.hpp"
+#include "routing/standing.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "router/write_token.hpp"
+#include "calls/write_token.hpp"
 
 #include <doctest/doctest.h>
 

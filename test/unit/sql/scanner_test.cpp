@@ -1,4 +1,4 @@
-#include "sql/scanner.hpp"
+#include "sqltext/scanner.hpp"
 
 #include <doctest/doctest.h>
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/deadline_waiter.hpp"
-#include "sql/session.hpp"
+#include "runtime/deadline_waiter.hpp"
+#include "session/session.hpp"
 
 namespace hads::test {
 

@@ -1,0 +1,78 @@
+#include "calls/commit_table.hpp"
+
+#include <fmt/format.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+
+namespace hads::detail {
+namespace {
+
+/// Markers sort by age, so that pruning is a range of the primary key.
+std::string markerStamp(Duration ago) {
+  const auto time = std::chrono::system_clock::now().time_since_epoch() - ago;
+  const auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(time).count();
+  return fmt::format("{:013}", std::max<std::int64_t>(milliseconds, 0));
+}
+
+}  // namespace
+
+CommitTable::CommitTable(const std::string& name, Duration retention)
+    : name_{name},
+      insertSql_{fmt::format("INSERT INTO {} (id) VALUES (?)", name)},
+      retention_{retention} {}
+
+CommitTable::Marker CommitTable::newMarker() {
+  std::array<std::uint32_t, 3> random{};
+  if (getrandom(random.data(), sizeof random, 0) != sizeof random) {
+    throw Error{"cannot get random bytes for a commit marker"};
+  }
+  return {fmt::format("{}{:08x}{:08x}{:08x}", markerStamp({}), random[0], random[1], random[2]),
+          Clock::now()};
+}
+
+CommitTable::Insertion CommitTable::insert(Connection& connection, const Marker& marker) const {
+  try {
+    connection.execute(insertSql_, marker.id);
+    return Insertion::inserted;
+  } catch (const SqlError& error) {
+    if (error.kind() == SqlErrorKind::uniqueViolation) return Insertion::duplicate;
+    if (error.kind() == SqlErrorKind::undefinedTable) return Insertion::noTable;
+    throw;
+  }
+}
+
+bool CommitTable::confirm(Connection& connection, const Marker& marker) const {
+  return connection.execute(
+             fmt::format("UPDATE {} SET confirmations = confirmations + 1 WHERE id = ?", name_),
+             marker.id) == 1;
+}
+
+bool CommitTable::surelyNotPruned(const Marker& marker) const {
+  // The other half allows for the clocks of the other hosts that prune.
+  return retention_ == Duration::zero() || Clock::now() - marker.madeAt < retention_ / 2;
+}
+
+void CommitTable::create(Connection& connection, SqlDialect dialect) const {
+  connection.execute(
+      fmt::format("CREATE TABLE IF NOT EXISTS {} (id VARCHAR(40) NOT NULL PRIMARY KEY, "
+                  "confirmations INTEGER DEFAULT 0 NOT NULL){}",
+                  name_, dialect == SqlDialect::mysql ? " ENGINE=InnoDB" : ""));
+  connection.commit();
+}
+
+bool CommitTable::pruningDue() noexcept {
+  const TimePoint now = coarseNow();
+  TimePoint due = pruneAt_;
+  const Duration period = std::min<Duration>(retention_ / 10, std::chrono::minutes{1});
+  return retention_ > Duration::zero() && now >= due &&
+         pruneAt_.compare_exchange_strong(due, now + period);
+}
+
+void CommitTable::prune(Connection& connection) const {
+  connection.execute(fmt::format("DELETE FROM {} WHERE id < ?", name_), markerStamp(retention_));
+  connection.commit();
+}
+
+}  // namespace hads::detail

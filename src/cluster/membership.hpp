@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cluster/topology.hpp"
+#include "config/node_check.hpp"
+#include "hads/data_source.hpp"
+#include "hads/node_listener.hpp"
+
+namespace hads::detail {
+
+/// Decides which nodes there are: it opens, replaces and closes their pools, and tells the
+/// topology. Safe from any thread.
+class Membership final : public PoolUpdater {
+ public:
+  Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topology> topology,
+             const Config& config);
+
+  /// Adds the nodes and children that were given in code. Throws `ConfigError`.
+  void addFixed(const Config& config);
+  /// Closes the topology and every pool but the children's.
+  void close() noexcept;
+
+  void apply(const std::vector<NodeEvent>& events) override;
+  void replaceAll(const std::vector<NodeConfig>& nodes) override;
+  void report(Severity severity, std::string message) override;
+  bool answers(std::string_view name) const override;
+  bool allowsEmpty() const noexcept override { return allowsEmpty_; }
+
+ private:
+  struct Wanted {
+    NodeConfig config;
+    CheckedNode checked;
+  };
+  struct Member {
+    Wanted wanted;
+    Listing listing;
+    /// It was given in code, so the listener has no say in it.
+    bool fixed = false;
+    /// It was removed, but stays until another node arrives.
+    bool lingering = false;
+  };
+  /// What is left to do, under no lock, after the members have changed.
+  struct Aftermath {
+    std::vector<std::shared_ptr<Node>> started;
+    std::vector<std::pair<std::shared_ptr<Node>, PoolConfig>> resized;
+    std::vector<Listing> leaving;
+    bool changed = false;
+  };
+
+  /// Throws `ConfigError`.
+  Wanted check(const NodeConfig& node) const;
+  /// Reports a node that is invalid, and leaves it out.
+  void checkInto(std::map<std::string, Wanted>& valid, const NodeConfig& node);
+  void change(std::map<std::string, Wanted> wanted, const std::vector<std::string>& removed);
+  void put(Wanted wanted, Aftermath& aftermath);
+  void dropLingering(Aftermath& aftermath);
+  std::shared_ptr<Node> makeNode(std::shared_ptr<Pool> pool, const CheckedNode& checked) const;
+  std::shared_ptr<Node> openNode(const Wanted& wanted) const;
+  Listing listingFor(std::shared_ptr<Node> node, const NodeConfig& config) const;
+  void finish(std::unique_lock<std::mutex>& lock, const Aftermath& aftermath);
+
+  const std::shared_ptr<Runtime> runtime_;
+  const std::shared_ptr<Topology> topology_;
+  const PoolConfig poolDefaults_;
+  const Hooks hooks_;
+  HealthConfig health_;
+  const std::string prefix_;
+  const bool allowsEmpty_;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Member, std::less<>> members_;
+  /// Here rather than in their nodes, which a thread's old snapshot may keep for long.
+  std::vector<std::shared_ptr<PooledDataSource>> children_;
+  bool hadNodes_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "cluster/node_health.hpp"
+#include "cluster/observation.hpp"
+#include "runtime/runtime.hpp"
+
+namespace hads::detail {
+
+/// The node that a monitor watches. Called from any thread, under no lock.
+class Monitored {
+ public:
+  /// Throws `ConnectError`.
+  virtual std::unique_ptr<DriverConnection> connect(Waiter& waiter) = 0;
+  virtual bool hasConnections() const = 0;
+  /// Its address now leads to another server.
+  virtual void serverReplaced() = 0;
+  /// After each probe and each change of verdict. Calls may overtake each other.
+  virtual void observed(Observation observation) = 0;
+
+ protected:
+  ~Monitored() = default;
+};
+
+/// The shell around one `NodeHealth`: it runs the probes, on a connection of their own, and the
+/// timers. It holds a thread only while a probe is running. Safe from any thread.
+class Monitor : public std::enable_shared_from_this<Monitor> {
+ public:
+  Monitor(std::shared_ptr<Runtime> runtime, std::string name, const HealthConfig& config,
+          Duration connectTimeout);
+
+  void start(std::weak_ptr<Monitored> node);
+  void stop() noexcept;
+
+  void probeNow();
+  /// However often it is called, probes keep `NodeHealth::kDemandGap` apart.
+  void probeSoon();
+  /// Finds out, at most once a second, whether the address has moved to another server.
+  void resolveAgain();
+  void linkFailed(const std::string& cause);
+  /// As `SessionHost::stillWaiting`.
+  bool stillWaiting(TimePoint started, TimePoint now);
+
+  Verdict verdict() const;
+  /// As `NodeHealth`'s functions of the same names.
+  TimePoint silentSince() const;
+  TimePoint checkedAt() const;
+
+ private:
+  struct Link {
+    std::unique_ptr<DriverConnection> connection;
+    Reactor::Watch watch;
+    TimePoint openedAt;
+  };
+  struct Answer;
+
+  /// Applies an event to the health under the lock, then does what that calls for.
+  template <class Event>
+  void step(Event event, bool alwaysTell = false);
+  void announce(NodeState before);
+  void schedule(TimePoint now);
+  void timerFired(TimePoint due);
+  Observation observe();
+
+  void probe();
+  Answer ask(Monitored& node, Link& link, Duration lostAfter);
+  Link open(Monitored& node, Waiter& waiter);
+  void record(Answer& answer, TimePoint now);
+  void openSpare();
+
+  const std::shared_ptr<Runtime> runtime_;
+  const std::string name_;
+  const HealthConfig config_;
+  /// How long one probe, with its connect, may take.
+  const Duration probeLimit_;
+  std::stop_source stopping_;
+  std::weak_ptr<Monitored> node_;
+
+  mutable std::mutex mutex_;
+  NodeHealth health_;
+  /// Holds what the server said; the rest is filled in by `observe`.
+  Observation seen_;
+  /// Empty while a probe has it. A spare takes its place at the next probe.
+  Link link_;
+  Link spare_;
+  bool probeQueued_ = false;
+  bool openingSpare_ = false;
+  TimePoint spareTriedAt_ = TimePoint::min();
+  TimePoint timerAt_ = kNever;
+  /// When another server answered in place of a silent one, on which calls may still be stuck.
+  TimePoint abandonedAt_ = TimePoint::min();
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "cluster/election.hpp"
+#include "cluster/lag.hpp"
+#include "cluster/monitor.hpp"
+#include "pool/pool.hpp"
+
+namespace hads::detail {
+
+class Topology;
+
+/// What the topology knows of a node. It is guarded by the topology's lock.
+struct Knowledge {
+  Observation seen{};
+  /// Why its pool is empty and cannot connect, although the node answers probes.
+  std::string blocked{};
+  Office office = Office::none;
+  Lag lag{.whyUnknown = "not measured yet"};
+  /// The primary that `lag` was measured against, by its number.
+  std::uint64_t lagReign = 0;
+};
+
+/// One pool with its monitor. It lets the monitor judge the pool's traffic, and pauses the pool
+/// while the node is down or drained. Safe from any thread.
+class Node final : public TrafficObserver, public Monitored {
+ public:
+  Node(std::shared_ptr<Pool> pool, std::shared_ptr<Monitor> monitor, std::string displayUrl,
+       std::weak_ptr<Topology> topology);
+
+  /// The node whose pool that is. Null once the data source has closed.
+  static std::shared_ptr<Node> of(const Pool& pool);
+
+  std::uint64_t id() const noexcept { return id_; }
+  const std::string& name() const noexcept { return pool_->host().nodeName; }
+  const std::string& displayUrl() const noexcept { return displayUrl_; }
+  TimePoint addedAt() const noexcept { return addedAt_; }
+  const std::shared_ptr<Pool>& pool() const noexcept { return pool_; }
+  Monitor& monitor() const noexcept { return *monitor_; }
+
+  /// As `Candidates`' functions of the same names.
+  int inUse(TimePoint coarseTime) const noexcept;
+  Duration latency() const noexcept { return latency_.load(std::memory_order_relaxed); }
+
+  /// Whether a connection that was lent at that time may lead to another server than a new one.
+  bool replacedSince(TimePoint when) const noexcept { return replacedAt_.load() >= when; }
+
+  /// Pauses or resumes the pool, by the node's health and by `drained`.
+  void gatePool();
+  /// Stops probing, and lets go of the pool, which it leaves running unless that is closed.
+  void release() noexcept;
+
+  Knowledge knowledge;
+  /// The topology sets these two, for those who do not hold its lock.
+  std::atomic<bool> drained{false};
+  std::atomic<bool> deposed{false};
+
+ private:
+  bool stillWaiting(TimePoint started, TimePoint now) noexcept override;
+  void linkFailed(const std::string& cause) noexcept override;
+  void writeRefused() noexcept override;
+  void troubleSeen() noexcept override;
+
+  std::unique_ptr<DriverConnection> connect(Waiter& waiter) override;
+  bool hasConnections() const override;
+  void serverReplaced() override;
+  void observed(Observation observation) override;
+
+  const std::uint64_t id_;
+  const std::shared_ptr<Pool> pool_;
+  const std::shared_ptr<Monitor> monitor_;
+  const std::string displayUrl_;
+  const std::weak_ptr<Topology> topology_;
+  const TimePoint addedAt_ = Clock::now();
+  std::atomic<TimePoint> replacedAt_{TimePoint::min()};
+
+  // Hints for selectors that order nothing, so relaxed.
+  std::atomic<Duration> latency_{};
+  mutable std::atomic<int> inUse_{0};
+  mutable std::atomic<TimePoint> countedAt_{};
+
+  /// Keeps a pause and a resume from overtaking each other.
+  std::mutex gateMutex_;
+  enum class Gate { untouched, open, shut, released } gate_ = Gate::untouched;
+};
+
+}  // namespace hads::detail

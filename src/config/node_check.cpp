@@ -1,0 +1,95 @@
+#include "config/node_check.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/ascii.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
+#include "config/settings.hpp"
+#include "drivers/built_in.hpp"
+#include "endpoint/driver_registry.hpp"
+#include "endpoint/url.hpp"
+
+namespace hads::detail {
+namespace {
+
+void appendListed(std::string& list, std::string_view separator, std::string_view item) {
+  list.append(list.empty() ? "" : separator).append(item);
+}
+
+std::shared_ptr<Driver> driverFor(const NodeConfig& node, const Endpoint& endpoint) {
+  if (node.driver.empty()) return findDriver(endpoint.scheme);
+  const std::string_view named = builtInScheme(node.driver);
+  const std::string_view implied = builtInScheme(endpoint.scheme);
+  if (!named.empty() && !implied.empty() && named != implied)
+    throw ConfigError{
+        fmt::format("the driver '{}' cannot open a {} URL", node.driver, endpoint.scheme)};
+  return findDriver(node.driver);
+}
+
+PoolConfig withOverrides(PoolConfig pool, const Properties& overrides) {
+  const SettingTable table = poolSettings(pool);
+  for (const auto& [key, value] : overrides) {
+    const Setting* const setting = findSetting(table, key);
+    if (setting == nullptr)
+      throw ConfigError{fmt::format("{} is no pool setting; did you mean '{}'?",
+                                    quoteKey(key, value), nearest(key, namesOf(table)))};
+    try {
+      setting->assignAs(key, value);
+    } catch (const ConfigError& error) {
+      throw ConfigError{fmt::format("{}: {} {}", key, quoteValue(value), error.what())};
+    }
+  }
+  return pool;
+}
+
+void throwIfAny(const std::vector<SettingFault>& faults) {
+  std::string message;
+  for (const SettingFault& fault : faults) appendListed(message, "; ", fault.message);
+  if (!message.empty()) throw ConfigError{message};
+}
+
+void checkOwnKeys(NodeConfig node) {
+  if (std::ranges::any_of(node.name, ascii::isControl))
+    throw ConfigError{"its name has a control character"};
+  for (const Setting& setting : nodeSettings(node))
+    if (const std::string fault = setting.fault(); !fault.empty())
+      throw ConfigError{fmt::format("{} ({}) {}", setting.name, setting.text(), fault)};
+}
+
+CheckedNode checkUnnamed(const NodeConfig& node, const PoolConfig& defaults) {
+  checkOwnKeys(node);
+  const Endpoint endpoint = resolveEndpoint(node);
+  CheckedNode checked{
+      driverFor(node, endpoint), withOverrides(defaults, node.pool), displayUrl(endpoint), {}};
+  const EndpointReport report = checked.driver->check(endpoint);
+  checked.pool.connectTimeout = report.connectTimeout.value_or(checked.pool.connectTimeout);
+  checked.pool.queryTimeout = report.queryTimeout.value_or(checked.pool.queryTimeout);
+  throwIfAny(findFaults(checked.pool));
+
+  std::string skipped;
+  for (const std::string& name : report.skipped) appendListed(skipped, ", ", printable(name));
+  if (!skipped.empty()) checked.notice = "these URL parameters have no effect here: " + skipped;
+  return checked;
+}
+
+}  // namespace
+
+CheckedNode checkNode(const NodeConfig& node, const PoolConfig& defaults) {
+  try {
+    return checkUnnamed(node, defaults);
+  } catch (const ConfigError& error) {
+    if (node.name.empty()) throw;
+    throw ConfigError{fmt::format("node {}: {}", printable(node.name), printable(error.what())),
+                      node.name};
+  }
+}
+
+void checkSettings(const Config& config) {
+  Settings settings{.config = config};
+  throwIfAny(findFaults(settings));
+}
+
+}  // namespace hads::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "endpoint/endpoint.hpp"
+#include "hads/config.hpp"
+
+namespace hads::detail {
+
+/// Throws `ConfigError`, naming the node and no secret. An empty name is allowed.
+CheckedNode checkNode(const NodeConfig& node, const PoolConfig& defaults);
+
+/// Checks the ranges of every setting outside the nodes. Throws `ConfigError`.
+void checkSettings(const Config& config);
+
+}  // namespace hads::detail

@@ -1,0 +1,286 @@
+#include "config/recipe.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/ascii.hpp"
+#include "base/local_file.hpp"
+#include "base/wording.hpp"
+#include "config/dialects.hpp"
+#include "config/node_check.hpp"
+#include "config/spelling.hpp"
+#include "endpoint/driver_registry.hpp"
+#include "endpoint/url.hpp"
+
+namespace hads::detail {
+namespace {
+
+/// Everything that the factory's keys set.
+struct Draft {
+  NodeConfig node;
+  Settings settings;
+  std::optional<SourceKind> kind;
+  std::string nodeFile;
+};
+
+/// The keys that every dialect has.
+SettingTable commonSettings(Draft& draft) {
+  SettingTable table = nodeSettings(draft.node);
+  table.push_back({"name", &draft.node.name, ""});
+  table.push_back({"type", &draft.kind, ""});
+  table.push_back({"dataSourceFile", &draft.nodeFile, ""});
+  return table;
+}
+
+/// The common ones come first, so that `username` is the node's.
+SettingTable everySetting(Draft& draft) {
+  SettingTable table = commonSettings(draft);
+  for (const Setting& setting : allSettings(draft.settings)) table.push_back(setting);
+  return table;
+}
+
+SettingTable bareSettings(Draft& draft, const Dialect& dialect) {
+  return dialect.keys.empty() ? everySetting(draft) : commonSettings(draft);
+}
+
+std::vector<std::string_view> knownKeys(const Dialect& dialect) {
+  Draft draft;
+  std::vector<std::string_view> keys = activeKeysOf(dialect);
+  for (const std::string_view name : namesOf(bareSettings(draft, dialect))) keys.push_back(name);
+  return keys;
+}
+
+bool holdsReference(std::string_view text) { return ascii::contains(text, "${"); }
+
+std::string textInUrl(const std::string& text) {
+  return holdsReference(text) ? text : percentEncode(text);
+}
+
+std::string hostInUrl(const std::string& host) {
+  if (host.starts_with('[') || holdsReference(host)) return host;
+  return ascii::contains(host, ":") ? "[" + host + "]" : percentEncode(host);
+}
+
+class RecipeReader {
+ public:
+  RecipeReader(Document& document, const Dialect& dialect)
+      : document_{document},
+        dialect_{dialect},
+        draft_{.node = {.origin = document.origin(), .directory = document.directory()},
+               .settings = {.config = {.pool = dialect.defaults}},
+               .kind = {},
+               .nodeFile = {}} {}
+
+  Recipe read() {
+    for (const Entry& entry : document_.entries()) sort(entry);
+    for (const DialectKey& row : dialect_.keys) apply(row);
+    applySettingKeys(document_, draft_.settings, lines_);
+    fitDefaultSizes();
+    finishSettings(document_, draft_.settings, lines_);
+    if (!lines_.contains("url")) composeUrl();
+
+    Recipe recipe = lines_.contains("url") ? singleNode() : severalNodes();
+    document_.throwIfFaulty();
+    recipe.content.settings = std::move(draft_.settings);
+    recipe.content.warnings = document_.warnings();
+    return recipe;
+  }
+
+ private:
+  void sort(const Entry& entry) {
+    const std::string_view key = withoutIndex(entry.key);
+    if (isSettingKey(key)) return;
+    if (!key.starts_with(kDriverOptionPrefix) && isNodeKey(key)) {
+      if (firstNodeKey_ == nullptr) firstNodeKey_ = &entry;
+      return;
+    }
+    if (!document_.accept(entry)) return;
+    if (const auto own = std::ranges::find(dialectKeys_, key); own != dialectKeys_.end())
+      given_[*own].push_back(&entry);
+    else if (const Setting* const setting = findSetting(bare_, key))
+      document_.assign(entry, key, *setting, lines_);
+    else if (key.starts_with(kDriverOptionPrefix))
+      draft_.node.driverOptions[entry.key.substr(kDriverOptionPrefix.size())] =
+          document_.valueOf(entry);
+    else
+      reportUnused(entry, key);
+  }
+
+  bool isNodeKey(std::string_view key) const {
+    const auto driver = key.find(".driver.");
+    const auto dot = driver == std::string_view::npos ? key.rfind('.') : driver;
+    return dot != std::string_view::npos &&
+           document_.find(std::string{key.substr(0, dot)} + ".url") != nullptr;
+  }
+
+  void reportUnused(const Entry& entry, std::string_view key) {
+    const IdleKeys* const idle = findIdleKey(dialect_, key);
+    if (idle != nullptr && idle->refusedIfTrue &&
+        ascii::sameIgnoringCase(ascii::trim(entry.value), "true"))
+      document_.fault(entry.line, fmt::format("{} cannot be true: {}", key, idle->why));
+    else if (idle != nullptr)
+      document_.warn(entry.line, fmt::format("{} has no effect: {}", key, idle->why));
+    else if (std::ranges::count(ascii::words(dialect_.driverKeys), key) > 0)
+      document_.fault(entry.line,
+                      fmt::format("{} must be name=value;name=value, with up to 100 parts", key));
+    else if (findSetting(every_, key) != nullptr)
+      document_.unknownKey(entry, fmt::format("hads.{}", key));
+    else if (!document_.full())
+      document_.unknownKey(entry, nearest(key, known_));
+  }
+
+  /// True if any is, false if all that are given are, and nothing if none is given.
+  std::optional<bool> stateOf(std::string_view switches) {
+    std::optional<bool> state;
+    for (const std::string_view key : ascii::words(switches)) {
+      for (const Entry* const entry : given_[key]) {
+        bool on = false;
+        Document::Lines unused;
+        document_.assign(*entry, key, {key, &on, ""}, unused);
+        state = on || state.value_or(false);
+      }
+    }
+    return state;
+  }
+
+  void apply(const DialectKey& row) {
+    Setting setting = *findSetting(every_, row.setting);
+    setting.alias = row.alias;
+    const std::optional<bool> state = stateOf(row.switches);
+    if (state == false) setting.assign("0");
+    if (state == true && !row.fallback.empty()) setting.assign(row.fallback);
+
+    const bool counts = state.value_or(row.switches.empty() || row.onByDefault);
+    for (const Entry* const entry : given_[row.alias.name]) {
+      if (counts)
+        document_.assign(*entry, row.alias.name, setting, lines_);
+      else
+        document_.warn(entry->line, fmt::format("{} has no effect unless {} is true", entry->key,
+                                                ascii::words(row.switches).front()));
+    }
+  }
+
+  void fitDefaultSizes() {
+    PoolConfig& pool = draft_.settings.config.pool;
+    if (!lines_.contains("minIdle"))
+      pool.minIdle =
+          std::min({pool.minIdle, pool.maxActive, pool.maxIdle.value_or(pool.maxActive)});
+    if (!lines_.contains("initialSize"))
+      pool.initialSize = std::min(pool.initialSize, pool.maxActive);
+  }
+
+  /// HikariCP also takes a driver's class with the parts of an address.
+  void composeUrl() {
+    NodeConfig& node = draft_.node;
+    const std::string_view scheme = builtInScheme(node.driver);
+    if (scheme.empty() || !node.driverOptions.contains("databaseName")) return;
+    const auto take = [&node](const std::string& name, const std::string& otherwise) {
+      auto option = node.driverOptions.extract(name);
+      return option ? option.mapped() : otherwise;
+    };
+    const std::string host = take("serverName", "localhost");
+    const std::string port = take("portNumber", take("port", ""));
+    const std::string database = take("databaseName", "");
+    node.url = scheme == "sqlite"
+                   ? "jdbc:sqlite:" + database
+                   : fmt::format("jdbc:{}://{}:{}/{}",
+                                 ascii::contains(node.driver, "mysql") ? "mysql" : scheme,
+                                 hostInUrl(host), port, textInUrl(database));
+    lines_["url"] = lines_["driver"];
+  }
+
+  Recipe singleNode() {
+    Recipe recipe{.kind = draft_.kind.value_or(SourceKind::pooled)};
+    const int line = lines_.at("url");
+    if (firstNodeKey_ != nullptr || !draft_.nodeFile.empty() || followsZookeeper())
+      document_.fault(line,
+                      "url is for one database; it cannot stand beside NAME.url keys, a "
+                      "dataSourceFile or ZooKeeper");
+    if (recipe.kind != SourceKind::highAvailable)
+      noteRoutingKeys();
+    else if (draft_.node.name.empty())
+      draft_.node.name = "default";
+    try {
+      if (!document_.faulty()) checkNode(draft_.node, draft_.settings.config.pool);
+    } catch (const ConfigError& error) {
+      document_.fault(line, error.what());
+    }
+    recipe.content.nodes = {draft_.node};
+    return recipe;
+  }
+
+  void noteRoutingKeys() {
+    const SettingTable common = commonSettings(draft_);
+    const SettingTable pool = poolSettings(draft_.settings.config.pool);
+    for (const auto& [name, line] : lines_)
+      if (findSetting(common, name) == nullptr && findSetting(pool, name) == nullptr)
+        document_.warn(line, fmt::format("{} has no effect unless type is highAvailable", name));
+  }
+
+  Recipe severalNodes() {
+    Recipe recipe{.kind = SourceKind::highAvailable};
+    shareWithNodes();
+    const bool listed = firstNodeKey_ != nullptr || followsZookeeper();
+    if (!listed && draft_.nodeFile.empty() && draft_.kind == SourceKind::highAvailable)
+      draft_.nodeFile = "ha-datasource.properties";
+    if (!draft_.nodeFile.empty())
+      recipe.nodeFile = absolutePath(draft_.nodeFile, document_.directory());
+    if (firstNodeKey_ != nullptr) recipe.content.nodes = readNodes(document_, draft_.settings);
+
+    if (listed && !draft_.nodeFile.empty())
+      document_.fault(lines_["dataSourceFile"],
+                      "dataSourceFile cannot stand beside NAME.url keys or ZooKeeper");
+    if (document_.faulty()) return recipe;
+    if (draft_.kind.value_or(recipe.kind) != recipe.kind || (!listed && draft_.nodeFile.empty()))
+      document_.fault(0, "there is no url");
+    else if (firstNodeKey_ != nullptr && recipe.content.nodes.empty())
+      document_.fault(0, whyNoNodes(document_, draft_.settings.config.prefix));
+    return recipe;
+  }
+
+  /// Without a `url`, the keys that go with it are for every node.
+  void shareWithNodes() {
+    const NodeConfig& node = draft_.node;
+    Settings& settings = draft_.settings;
+    if (!node.username.empty()) settings.credentials.username = node.username;
+    if (!node.password.empty()) settings.credentials.password = node.password;
+    settings.driverOptions = node.driverOptions;
+    // A request for TLS may be among them, so they cannot be dropped with a notice.
+    if (followsZookeeper() && !node.driverOptions.empty())
+      document_.fault(
+          0, "driver options do not reach nodes from ZooKeeper; put them in the urlTemplate");
+    for (const std::string_view name : {"name", "driver", "weight", "group", "priority", "role"})
+      if (const auto given = lines_.find(name); given != lines_.end())
+        document_.warn(given->second, fmt::format("{} has no effect: each node has its own", name));
+  }
+
+  bool followsZookeeper() const { return !draft_.settings.zookeeper.connect.empty(); }
+
+  Document& document_;
+  const Dialect& dialect_;
+  Draft draft_;
+  SettingTable bare_ = bareSettings(draft_, dialect_);
+  SettingTable every_ = everySetting(draft_);
+  std::vector<std::string_view> dialectKeys_ = activeKeysOf(dialect_);
+  std::vector<std::string_view> known_ = knownKeys(dialect_);
+  std::map<std::string_view, std::vector<const Entry*>> given_;
+  Document::Lines lines_;
+  const Entry* firstNodeKey_ = nullptr;
+};
+
+}  // namespace
+
+Recipe readRecipe(std::vector<Entry> entries, const FileSource& source,
+                  const FactoryOptions& options) {
+  const Dialect dialect = dialectOf(options.dialect);
+  Document document{respell(std::move(entries), options.keyPrefix, dialect, knownKeys(dialect)),
+                    source.name, folderOf(source.absolutePath)};
+  if (document.entries().empty() && !options.keyPrefix.empty()) {
+    document.fault(0, fmt::format("no key is under the prefix '{}'", options.keyPrefix));
+    document.throwIfFaulty();
+  }
+  return RecipeReader{document, dialect}.read();
+}
+
+}  // namespace hads::detail

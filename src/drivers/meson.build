@@ -1,0 +1,3 @@
+hads_sources += files(
+  'built_in.cpp',
+)

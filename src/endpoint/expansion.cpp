@@ -1,0 +1,86 @@
+#include "endpoint/expansion.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "base/ascii.hpp"
+#include "base/local_file.hpp"
+#include "base/text.hpp"
+#include "config/properties.hpp"
+#include "endpoint/url.hpp"
+#include "hads/error.hpp"
+
+namespace hads::detail {
+namespace {
+
+constexpr std::size_t kMaxExpansion = std::size_t{64} << 10;
+constexpr std::string_view kEnvReference = "${env:";
+constexpr std::string_view kFileReference = "${file:";
+
+std::string valueOfVariable(const std::string& name) {
+  const char* const value = secure_getenv(name.c_str());
+  if (value != nullptr) return value;
+  if (name.empty() || !ascii::isWord(name, "_."))
+    throw ConfigError{"${env:..} takes the name of a variable, and no default"};
+  throw ConfigError{fmt::format("the environment variable {} is not set", name)};
+}
+
+std::string valueOfFile(const std::string& path) {
+  const std::string bytes = readFile(path, kMaxExpansion);
+  try {
+    const std::string_view text = plainText(bytes);
+    return std::string{text.substr(0, text.find_last_not_of("\r\n") + 1)};
+  } catch (const SyntaxError& error) {
+    throw ConfigError{fmt::format("cannot read {}: {}", printable(path), error.cause())};
+  }
+}
+
+/// Takes the reference at the start of `text`.
+std::string takeReference(std::string_view& text, std::string_view directory) {
+  if (!ascii::contains(text, "}")) throw ConfigError{"a ${env: or ${file: lacks its closing }"};
+  const bool variable = ascii::takeUntil(text, ':') == "${env";
+  const std::string name{ascii::trim(ascii::takeUntil(text, '}'))};
+  return variable ? valueOfVariable(name) : valueOfFile(absolutePath(name, directory));
+}
+
+bool startsWithReference(std::string_view text) {
+  return text.starts_with(kEnvReference) || text.starts_with(kFileReference);
+}
+
+bool isUrlValue(std::string_view before, std::string_view after) {
+  if (ascii::contains(before, "?")) return before.back() != '?' && before.back() != '&';
+  return ascii::contains(before, "://") && !ascii::contains(before, "@") &&
+         ascii::contains(after.substr(0, after.find('?')), "@");
+}
+
+std::string expandText(std::string_view text, std::string_view directory, bool url) {
+  constexpr int kMaxReferences = 32;
+  int references = 0;
+  std::string out;
+  while (!text.empty()) {
+    if (startsWithReference(text)) {
+      if (++references > kMaxReferences)
+        throw ConfigError{
+            fmt::format("more than the limit of {} references in one value", kMaxReferences)};
+      const std::string value = takeReference(text, directory);
+      out += url && isUrlValue(out, text) ? percentEncode(value) : value;
+    } else {
+      out += text.front();
+      text.remove_prefix(text.front() == '$' && startsWithReference(text.substr(1)) ? 2 : 1);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string expand(std::string_view text, std::string_view directory) {
+  return expandText(text, directory, false);
+}
+
+std::string expandUrl(std::string_view url, std::string_view directory) {
+  return expandText(url, directory, true);
+}
+
+}  // namespace hads::detail

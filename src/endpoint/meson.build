@@ -1,0 +1,6 @@
+hads_sources += files(
+  'driver_registry.cpp',
+  'endpoint.cpp',
+  'expansion.cpp',
+  'url.cpp',
+)

@@ -1,0 +1,75 @@
+// Joins a file's settings to the listener that they ask for.
+
+#include "facade/from_file.hpp"
+
+#include <fmt/format.h>
+
+#include "base/local_file.hpp"
+#include "base/text.hpp"
+#include "hads/file_node_listener.hpp"
+#include "hads/zookeeper.hpp"
+#include "listeners/file/file_follower.hpp"
+
+namespace hads {
+namespace detail {
+namespace {
+
+/// Carries a file's warnings to the data source when no `FileNodeListener` does.
+class WarningListener final : public NodeListener {
+ public:
+  WarningListener(std::shared_ptr<NodeListener> inner, std::vector<std::string> warnings)
+      : inner_{std::move(inner)}, warnings_{std::move(warnings)} {}
+
+  void start(PoolUpdater& updater) override {
+    for (const std::string& warning : warnings_) updater.report(Severity::warning, warning);
+    if (inner_) inner_->start(updater);
+  }
+
+  void stop() noexcept override {
+    if (inner_) inner_->stop();
+  }
+
+ private:
+  std::shared_ptr<NodeListener> inner_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace
+
+Config fixedConfig(FileContent content, const std::string& directory, Origin origin) {
+  Config config = toConfig(content.settings, directory, origin);
+  config.nodes = std::move(content.nodes);
+  if (!content.settings.zookeeper.connect.empty())
+    config.listener = std::make_shared<ZookeeperNodeListener>(content.settings.zookeeper);
+  if (!content.warnings.empty())
+    config.listener =
+        std::make_shared<WarningListener>(config.listener, std::move(content.warnings));
+  return config;
+}
+
+Config followFile(const FileSource& source) {
+  std::string text = readFile(source.absolutePath, kMaxFileBytes);
+  FileContent content = readContent(text, source);
+  const std::string directory = folderOf(source.absolutePath);
+  if (!content.settings.zookeeper.connect.empty()) {
+    try {
+      return fixedConfig(std::move(content), directory, Origin::file);
+    } catch (const ConfigError& error) {
+      throw ConfigError{fmt::format("{}: {}", printable(source.name), error.what())};
+    }
+  }
+  Config config = toConfig(content.settings, directory, Origin::file);
+  // The nodes carry the shared credentials, and so follow a change to them.
+  config.hooks.credentials = nullptr;
+  config.listener = std::make_shared<FileNodeListener>(
+      std::make_unique<FileFollower>(FileTracker{source, std::move(text), std::move(content)}));
+  return config;
+}
+
+}  // namespace detail
+
+Config Config::fromFile(const std::string& path) {
+  return detail::followFile(detail::sourceAt(path));
+}
+
+}  // namespace hads

@@ -1,0 +1,7 @@
+hads_sources += files(
+  'factory.cpp',
+  'from_file.cpp',
+  'high_available_data_source.cpp',
+  'registry.cpp',
+  'standalone_pool.cpp',
+)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "cluster/directory.hpp"
+#include "pool/slot.hpp"
+
+namespace hads::detail {
+
+/// The nodes that may serve one kind of borrow. It points into a snapshot.
+struct Route {
+  struct Entry {
+    SlotRun slots;
+    /// Walker's alias method, which picks by weight in constant time: a draw that lands here
+    /// stays if a second one is below `keep`, and goes to `alias` if not.
+    std::uint32_t keep = UINT32_MAX;
+    std::uint32_t alias = 0;
+    Pool* pool = nullptr;
+    const Listing* listing = nullptr;
+  };
+
+  std::span<const Entry> entries;
+  /// Its nodes answer probes, rather than being the last resort.
+  bool answering = false;
+  /// And nothing says that they may be stale.
+  bool trusted = false;
+};
+
+/// One thread's part in choosing among one data source's nodes.
+struct SelectorState {
+  std::uint64_t random = 0;
+  /// The draw for the next pick, made one ahead so that no borrow waits for its multiplications.
+  std::uint64_t drawn = 0;
+  std::array<std::uint64_t, 4> memory{};
+  std::array<std::uint32_t, 16> hints{};
+
+  /// Where this thread last found an idle slot at that place of a route. Busy pools have theirs at
+  /// different indexes, so one hint for all would mostly miss.
+  std::uint32_t& hint(std::size_t place) noexcept { return hints[place % hints.size()]; }
+
+  /// Steele, Lea and Flood's SplitMix64.
+  std::uint64_t draw() noexcept {
+    std::uint64_t bits = random += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31U);
+  }
+};
+
+}  // namespace hads::detail

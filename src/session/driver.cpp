@@ -1,0 +1,54 @@
+#include "hads/driver.hpp"
+
+#include "hads/error.hpp"
+
+namespace hads {
+
+std::uint64_t DriverStatement::executeBatch(std::span<const Value> parameters, std::size_t rows,
+                                            Waiter& waiter) {
+  std::uint64_t affected = 0;
+  for (std::size_t row = 0; row < rows; ++row) {
+    // Quick statements never wait long enough for a limit to be looked at.
+    if (row % 64 == 63 && !waiter.keepGoing()) {
+      throw SqlError{"the batch was stopped", SqlErrorKind::interrupted};
+    }
+    const std::size_t width = parameters.size() / rows;
+    ResultWriter out;
+    execute(parameters.subspan(row * width, width), out, waiter);
+    affected += out.affected();
+  }
+  return affected;
+}
+
+void DriverStatement::openStream(std::span<const Value>, Waiter&) {
+  throw UsageError{"this driver cannot stream results"};
+}
+
+bool DriverStatement::fetch(ResultWriter&, Waiter&) { return false; }
+
+void DriverStatement::closeStream(Waiter&) {}
+
+bool DriverConnection::reset(Waiter&) { return false; }
+
+ServerStatus DriverConnection::probe(Waiter& waiter) {
+  ping(waiter);
+  return {};
+}
+
+std::string DriverConnection::commitPosition(Waiter&) { return {}; }
+
+bool DriverConnection::failedCleanly() const noexcept { return false; }
+
+int DriverConnection::socket() const noexcept { return -1; }
+
+bool DriverConnection::backslashEscapes() const noexcept { return false; }
+
+std::function<void(Waiter&)> DriverConnection::canceller(bool) const { return {}; }
+
+SqlDialect Driver::dialect() const noexcept { return SqlDialect::standard; }
+
+EndpointReport Driver::check(const Endpoint&) const { return {}; }
+
+Reach Driver::compare(std::string_view, std::string_view) const { return Reach::behind; }
+
+}  // namespace hads

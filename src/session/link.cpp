@@ -1,0 +1,238 @@
+#include "session/link.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "base/text.hpp"
+#include "runtime/deadline_waiter.hpp"
+#include "session/session.hpp"
+
+namespace hads::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string onNode(const std::string& node, std::string_view message) {
+  return node.empty() ? std::string{message} : fmt::format("node {}: {}", node, message);
+}
+
+template <class Kind>
+std::exception_ptr errorOnNode(const std::string& node, std::string_view message) {
+  return std::make_exception_ptr(Kind{onNode(node, message), node});
+}
+
+bool hasHungUp(int socket) noexcept {
+  pollfd watched{socket, POLLRDHUP, 0};
+  return socket >= 0 && poll(&watched, 1, 0) > 0;
+}
+
+}  // namespace
+
+TimePoint Link::startClock() noexcept {
+  started_ = Clock::now();
+  if (CallScope* scope = limits_.scope) scope->workStarted = std::min(scope->workStarted, started_);
+  return started_;
+}
+
+bool Link::committedEarly() const noexcept {
+  return limits_.scope != nullptr && limits_.scope->committedEarly;
+}
+
+bool Link::stopRequested() const noexcept {
+  const std::stop_token* outer = limits_.scope != nullptr ? limits_.scope->stop : nullptr;
+  return limits_.stop.stop_requested() || (outer != nullptr && outer->stop_requested());
+}
+
+void Link::failAsLost() const {
+  const std::string cause = lost_ ? "the connection was given up after this: " + whyLost_
+                                  : onNode(host_.nodeName, "the connection is broken");
+  if (committedEarly()) throw OutcomeUnknown{cause, host_.nodeName};
+  if (stopRequested()) throw Cancelled{cause, host_.nodeName};
+  throw ConnectionLost{cause, host_.nodeName};
+}
+
+void Link::giveUp(const std::exception_ptr& why, bool orphan) noexcept {
+  if (std::exchange(lost_, true)) return;
+  try {
+    whyLost_ = describe(why);
+    if (!orphan) return;
+    if (auto job = driver_->canceller(true)) host_.runInBackground(std::move(job));
+  } catch (...) {
+    // Closing the socket ends the session as well, if later.
+    return;
+  }
+}
+
+std::exception_ptr Link::named(const std::exception_ptr& error) const {
+  const std::string& node = host_.nodeName;
+  try {
+    std::rethrow_exception(error);
+  } catch (const SqlError& refusal) {
+    return std::make_exception_ptr(SqlError{onNode(node, refusal.what()), refusal.kind(),
+                                            refusal.sqlState(), refusal.vendorCode(), node});
+  } catch (const ConnectionLost& loss) {
+    return errorOnNode<ConnectionLost>(node, loss.what());
+  } catch (const OutcomeUnknown& doubt) {
+    return errorOnNode<OutcomeUnknown>(node, doubt.what());
+  } catch (...) {
+    return error;
+  }
+}
+
+Link::Call::Call(Link& link, const Stakes& stakes) : link_{link}, stakes_{stakes} {
+  link.require();
+  const CallLimits& limits = link.limits_;
+  if (limits.timeout > Duration{}) deadline_ = after(link.started_, limits.timeout);
+  if (limits.scope != nullptr) deadline_ = std::min(deadline_, limits.scope->deadline);
+  if (stakes.cleansUp) deadline_ = std::max(deadline_, link.started_ + kCleanUpTime);
+  if (stakes.patience > Duration{}) deadline_ = link.started_ + stakes.patience;
+
+  // Both checks come before anything is sent, while the outcome is still known.
+  if (!stakes.cleansUp && limitPassed(deadline_ == kNever ? link.started_ : now())) {
+    std::rethrow_exception(verdict(describeReason(), stakes.underway && stakes.mayCommit));
+  }
+  if (stakes.mayCommit && !stakes.underway && hasHungUp(link.driver_->socket())) {
+    reason_ = Reason::hungUp;
+    failOnLink({});
+  }
+  if (stakes.commitsEarly && limits.scope != nullptr) limits.scope->committedEarly = true;
+}
+
+TimePoint Link::Call::now() const noexcept { return std::max(link_.started_, coarseNow()); }
+
+bool Link::Call::limitPassed(TimePoint now) noexcept {
+  if (reason_ != Reason::none) return true;
+  if (link_.stopRequested() && (!stakes_.cleansUp || now >= link_.started_ + kCleanUpTime)) {
+    reason_ = Reason::stopped;
+  } else if (now >= deadline_) {
+    reason_ = Reason::timeout;
+  }
+  return reason_ != Reason::none;
+}
+
+bool Link::Call::keepGoing() noexcept { return !limitPassed(coarseNow()); }
+
+bool Link::Call::wait(int socket, short events) noexcept {
+  TimePoint now = this->now();
+  while (!gaveUp_) {
+    // Looked at before each poll, because a server that keeps sending is never silent.
+    if (graceEnd_ == kNever && limitPassed(now)) {
+      if (pollFor(socket, events, {}) && !std::exchange(sparedOnce_, true)) return true;
+      startGrace(Clock::now());
+    }
+    const Duration slice = now - link_.started_ < 1s ? 10ms : 50ms;
+    const TimePoint limit = graceEnd_ != kNever ? graceEnd_ : deadline_;
+    if (now < limit && pollFor(socket, events, std::min(slice, limit - now))) return true;
+    now = Clock::now();
+    gaveUp_ = now >= graceEnd_ || !worthWaiting(now);
+  }
+  return false;
+}
+
+bool Link::Call::worthWaiting(TimePoint now) noexcept {
+  Reason reason = Reason::none;
+  if (!link_.host_.stillWaiting(link_.started_, now)) {
+    reason = Reason::nodeDown;
+  } else if (link_.limits_.scope != nullptr && link_.limits_.scope->shouldMove(now)) {
+    reason = Reason::moving;
+  }
+  if (reason_ == Reason::none) reason_ = reason;
+  return reason == Reason::none;
+}
+
+void Link::Call::startGrace(TimePoint now) noexcept {
+  graceEnd_ = now + stakes_.grace;
+  if (!stakes_.cancellable) return;
+  try {
+    auto job = link_.driver_->canceller(false);
+    if (!job) return;
+    cancel_ = std::make_shared<std::atomic<bool>>(false);
+    link_.host_.runInBackground([job = std::move(job), landed = cancel_](Waiter& waiter) {
+      job(waiter);
+      *landed = true;
+    });
+  } catch (...) {
+    // With no way to cancel, there is nothing to wait for.
+    graceEnd_ = now;
+  }
+}
+
+/// A cancel request that may still be on its way would hit a later statement.
+void Link::Call::settleCancel() {
+  if (!cancel_) return;
+  while (!*cancel_ && Clock::now() < graceEnd_) std::this_thread::sleep_for(1ms);
+  if (*cancel_) return;
+  link_.giveUp(verdict(describeReason(), false),
+               link_.driver_->transactionState() != TransactionState::idle);
+}
+
+void Link::Call::succeedLate() {
+  settleCancel();
+  if (cancel_ && stakes_.onlyReads) std::rethrow_exception(verdict(describeReason(), false));
+}
+
+void Link::Call::fail() {
+  const std::exception_ptr error = std::current_exception();
+  if (gaveUp_ || link_.driver_->broken()) failOnLink(describe(error));
+  try {
+    throw;
+  } catch (const ConnectionLost& loss) {
+    failOnLink(loss.what());
+  } catch (const SqlError& refusal) {
+    settleCancel();
+    const bool stoppedByUs = reason_ != Reason::none && refusal.kind() == SqlErrorKind::interrupted;
+    std::rethrow_exception(stoppedByUs ? verdict(describeReason(), stakes_.inParts)
+                                       : link_.named(error));
+  } catch (const Error&) {
+    settleCancel();
+    std::rethrow_exception(link_.named(error));
+  } catch (...) {
+    // Running out of memory, say, may leave the driver halfway through a reply.
+    link_.giveUp(error, true);
+    if (!stakes_.mayCommit) throw;
+    std::rethrow_exception(verdict(describe(error), true));
+  }
+}
+
+void Link::Call::failOnLink(const std::string& driverMessage) {
+  const DriverConnection& driver = *link_.driver_;
+  const bool sent = reason_ != Reason::hungUp;
+  const std::string cause = gaveUp_ || !sent ? describeReason() : driverMessage;
+  const bool unknown = sent && stakes_.mayCommit && (stakes_.inParts || !driver.failedCleanly());
+  const std::exception_ptr error = verdict(cause, unknown);
+  link_.giveUp(error, sent || driver.transactionState() != TransactionState::idle);
+  if (!gaveUp_) link_.host_.linkFailed(cause);
+  std::rethrow_exception(error);
+}
+
+std::string Link::Call::describeReason() const {
+  const std::string waited = describe(Clock::now() - link_.started_);
+  switch (reason_) {
+    case Reason::timeout:
+      return "the statement ran out of time after " + waited;
+    case Reason::stopped:
+      return "the statement was cancelled";
+    case Reason::nodeDown:
+      return "the node went down while a statement had waited " + waited;
+    case Reason::moving:
+      return "the node stopped answering while a statement had waited " + waited;
+    default:
+      return "the server had closed the connection";
+  }
+}
+
+std::exception_ptr Link::Call::verdict(const std::string& cause, bool unknown) const {
+  const std::string& node = link_.host_.nodeName;
+  if (unknown || link_.committedEarly()) {
+    return errorOnNode<OutcomeUnknown>(node, cause + "; it may have been committed");
+  }
+  if (reason_ == Reason::timeout) return errorOnNode<Timeout>(node, cause);
+  if (reason_ == Reason::stopped) return errorOnNode<Cancelled>(node, cause);
+  return errorOnNode<ConnectionLost>(node, cause);
+}
+
+}  // namespace hads::detail

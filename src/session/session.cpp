@@ -1,0 +1,197 @@
+#include "session/session.hpp"
+
+#include <utility>
+
+#include "runtime/deadline_waiter.hpp"
+#include "session/error_chain.hpp"
+
+namespace hads::detail {
+namespace {
+
+ConnectionLost reclaimedFrom(const std::string& node) {
+  return ConnectionLost{
+      "the connection was held for longer than reclaimAfter: the pool took it back and rolled its "
+      "work back",
+      node};
+}
+
+}  // namespace
+
+Session::Session(std::shared_ptr<SessionHost> host, std::unique_ptr<DriverConnection> link,
+                 Waiter& waiter)
+    : host_{std::move(host)},
+      revocable_{host_->settings.reclaimAfter > Duration{}},
+      link_{*host_, std::move(link)},
+      transactions_{*host_, link_},
+      statements_{*host_, link_, transactions_} {
+  const PoolConfig& settings = host_->settings;
+  link_.limits().timeout = settings.queryTimeout;
+  link_.driver().configure({.readOnly = settings.readOnly,
+                            .isolation = settings.isolation,
+                            .catalog = settings.catalog,
+                            .schema = settings.schema,
+                            .keepsState = settings.statementCacheSize > 0},
+                           waiter);
+  runInitSql(waiter);
+}
+
+Session::~Session() {
+  endLease();
+  // A query that has no row to send does not notice that its socket has closed.
+  if (statements_.hasUnreadRows()) {
+    link_.giveUp(std::make_exception_ptr(ConnectionLost{"the connection was closed"}), true);
+  }
+}
+
+void Session::runInitSql(Waiter& waiter) {
+  DriverConnection& driver = link_.driver();
+  for (const std::string& sql : host_->settings.initSql) {
+    ResultWriter ignored;
+    driver.refuseWrites(false, waiter);
+    driver.executeScript(sql, ignored, waiter);
+  }
+  if (driver.transactionState() != TransactionState::idle) {
+    throw ConfigError{"initSql leaves a transaction open", host_->nodeName};
+  }
+}
+
+void Session::enter() {
+  fork_.check();
+  // Relaxed: unless it can be revoked, only the borrower's thread looks at it.
+  Activity seen = activity_.load(std::memory_order_relaxed);
+  if (seen == Activity::resting) [[likely]] {
+    if (!revocable_) activity_.store(Activity::inUse, std::memory_order_relaxed);
+    if (!revocable_ || activity_.compare_exchange_strong(seen, Activity::inUse)) return;
+  }
+  if (seen == Activity::revoked) throw reclaimedFrom(host_->nodeName);
+  throw UsageError{"the connection is in the middle of another call"};
+}
+
+void Session::Use::commit(std::optional<Transactions::Id> level) const {
+  if (level && !transactions().isOpen(*level)) {
+    throw UsageError{"the transaction has ended along with the one around it"};
+  }
+  try {
+    if (transactions().active()) statements().closeStream(Pace::patient);
+  } catch (...) {
+    transactions().abandon(level);
+    throw;
+  }
+  link().startClock();
+  try {
+    transactions().commit(level);
+  } catch (const SqlError& error) {
+    // MySQL refuses the COMMIT if it turned read-only during the transaction.
+    if (error.kind() == SqlErrorKind::readOnly) session_.host_->writeRefused();
+    throw;
+  }
+}
+
+void Session::Use::rollback(std::optional<Transactions::Id> level, Pace pace) const {
+  if (level ? !transactions().isOpen(*level) : !transactions().active()) return;
+  try {
+    statements().cancelStream();
+  } catch (...) {
+    transactions().abandon(level);
+    throw;
+  }
+  transactions().rollback(level, pace);
+}
+
+bool Session::revoke() noexcept {
+  Activity seen = Activity::resting;
+  if (!activity_.compare_exchange_strong(seen, Activity::revoked)) return false;
+  link_.giveUp(std::make_exception_ptr(reclaimedFrom(host_->nodeName)),
+               statements_.hasUnreadRows());
+  statements_.dropStatements();
+  link_.close();
+  return true;
+}
+
+const std::shared_ptr<Lease>& Session::lease() {
+  if (!lease_) {
+    lease_ = std::make_shared<Lease>();
+    lease_->session = this;
+  }
+  return lease_;
+}
+
+void Session::endLease() noexcept {
+  if (lease_) std::exchange(lease_, nullptr)->session = nullptr;
+}
+
+Session::Condition Session::endLoan() noexcept {
+  endLease();
+  link_.limits() = {.timeout = host_->settings.queryTimeout};
+  if (link_.lost()) return Condition::broken;
+  statements_.endLoan();
+  transactions_.forget();
+  const bool untidy = statements_.hasUnreadRows() || statements_.needsReset() ||
+                      transactions_.state() != TransactionState::idle;
+  return untidy ? Condition::needsCleaning : Condition::clean;
+}
+
+bool Session::clean(Waiter& waiter) {
+  if (cannotReset_ || !waiter.keepGoing()) return false;
+  std::vector<std::exception_ptr> errors;
+  const auto attempt = [&](const auto& step) {
+    try {
+      if (!link_.lost()) step();
+    } catch (...) {
+      errors.push_back(std::current_exception());
+    }
+  };
+  const auto onDriver = [&](const auto& step) {
+    attempt([&] {
+      try {
+        step(link_.driver());
+      } catch (...) {
+        std::rethrow_exception(link_.named(std::current_exception()));
+      }
+    });
+  };
+
+  attempt([this] { statements_.cancelStream(); });
+  transactions_.forget();
+  onDriver([&](DriverConnection& driver) {
+    if (driver.transactionState() != TransactionState::idle) driver.rollback(waiter);
+  });
+  onDriver([&](DriverConnection& driver) {
+    // Init SQL may commit, so it never runs in a transaction that would not end.
+    if (!statements_.needsReset() || driver.transactionState() != TransactionState::idle) return;
+    cannotReset_ = !driver.reset(waiter);
+    if (cannotReset_) return;
+    statements_.noteReset();
+    runInitSql(waiter);
+  });
+
+  if (!errors.empty()) link_.giveUp(errors.front(), true);
+  throwChained(errors);
+  return !cannotReset_ && !link_.lost();
+}
+
+void Session::cleanNow() {
+  if (activity_ == Activity::revoked) return;
+  const Use use{*this};
+  link_.limits() = {};
+  DeadlineWaiter waiter{after(Clock::now(), host_->settings.validationTimeout)};
+  clean(waiter);
+}
+
+void Session::validate(Waiter& waiter) {
+  link_.require();
+  DriverConnection& driver = link_.driver();
+  const std::string& query = host_->settings.validationQuery;
+  if (query.empty()) {
+    driver.ping(waiter);
+    return;
+  }
+  ResultWriter ignored;
+  driver.refuseWrites(false, waiter);
+  driver.executeScript(query, ignored, waiter);
+  if (driver.transactionState() != TransactionState::idle) driver.rollback(waiter);
+}
+
+int Session::socket() const noexcept { return link_.driver().socket(); }
+
+}  // namespace hads::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/fork.hpp"
+#include "hads/config.hpp"
+#include "hads/connection.hpp"
+#include "hads/driver.hpp"
+#include "hads/filter.hpp"
+#include "session/call_scope.hpp"
+#include "session/link.hpp"
+#include "session/session_host.hpp"
+#include "session/statement_runner.hpp"
+#include "session/transactions.hpp"
+
+namespace hads::detail {
+
+/// How the statements, streams and transactions of one borrow reach its session.
+class Lease {
+ public:
+  /// Null once the connection has gone back.
+  Session* session = nullptr;
+};
+
+/// One physical connection with its statement cache and transaction state. One thread at a time,
+/// but for `revoke`. Its destructor does not block.
+class Session {
+ public:
+  /// Applies the connection defaults and runs the init SQL. Throws what the driver throws.
+  Session(std::shared_ptr<SessionHost> host, std::unique_ptr<DriverConnection> link,
+          Waiter& waiter);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  enum class Condition { clean, needsCleaning, broken };
+
+  /// Ends a borrow that used the session, without I/O: the borrower's statements, streams and
+  /// transactions throw from now on, and its timeout and stop token are forgotten.
+  Condition endLoan() noexcept;
+  /// Closes streams, rolls back and resets, as needed. False if the session is sound but cannot be
+  /// reset. Throws all its errors, chained.
+  bool clean(Waiter& waiter);
+  /// Pings or runs the validation query. Throws if that fails.
+  void validate(Waiter& waiter);
+
+  /// From any thread: takes the session from its borrower, whose calls throw from then on, and
+  /// closes the link, which rolls its work back. False while a call is running.
+  bool revoke() noexcept;
+
+  /// As `DriverConnection::socket`.
+  int socket() const noexcept;
+
+  /// Held for each call of the borrower's. Throws in a forked child and after `revoke`.
+  class Use {
+   public:
+    explicit Use(Session& session) : session_{session} { session.enter(); }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use() { session_.activity_.store(Activity::resting, std::memory_order_release); }
+
+    Link& link() const noexcept { return session_.link_; }
+    Transactions& transactions() const noexcept { return session_.transactions_; }
+    StatementRunner& statements() const noexcept { return session_.statements_; }
+
+    /// These close an open stream, then end a level or, without one, the whole transaction.
+    void commit(std::optional<Transactions::Id> level) const;
+    void rollback(std::optional<Transactions::Id> level, Pace pace) const;
+
+   private:
+    Session& session_;
+  };
+
+  /// The borrower's own, so `revoke` leaves them alone.
+  CallLimits& limits() noexcept { return link_.limits(); }
+  const std::shared_ptr<Lease>& lease();
+  const SessionHost& host() const noexcept { return *host_; }
+  /// `clean`, for a borrower who wants to hear of its errors.
+  void cleanNow();
+
+ private:
+  enum class Activity { resting, inUse, revoked };
+
+  void enter();
+  void runInitSql(Waiter& waiter);
+  void endLease() noexcept;
+
+  std::shared_ptr<SessionHost> host_;
+  ForkGuard fork_;
+  bool revocable_;
+  bool cannotReset_ = false;
+  std::atomic<Activity> activity_{Activity::resting};
+  std::shared_ptr<Lease> lease_;
+  Link link_;
+  Transactions transactions_;
+  StatementRunner statements_;
+};
+
+/// What the pool and the router may do with a `Connection` beyond its public functions.
+struct ConnectionAccess {
+  static Connection make(Loan* loan, Session* session, bool readOnly) noexcept {
+    return Connection{loan, session, readOnly};
+  }
+  /// While a scope is set, moving the connection away or closing it must do no harm.
+  static void setScope(Connection& connection, CallScope* scope) noexcept {
+    connection.scope_ = scope;
+    if (connection.used_) connection.session_->limits().scope = scope;
+  }
+
+  // These wait, fail and translate errors as a statement does.
+  static void begin(Connection& connection, const TransactionOptions& options);
+  /// Throws `OutcomeUnknown` only if the COMMIT may have been sent.
+  static void commit(Connection& connection);
+  static void rollback(Connection& connection);
+  static ServerStatus probe(Connection& connection);
+  static std::string commitPosition(Connection& connection);
+};
+
+}  // namespace hads::detail

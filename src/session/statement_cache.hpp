@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "hads/driver.hpp"
+#include "sqltext/scanner.hpp"
+
+namespace hads::detail {
+
+/// All that a session knows about one SQL text.
+struct CachedStatement {
+  std::string sql;
+  SqlScan scan;
+  /// What `scan` assumed.
+  bool backslashEscapes = false;
+  /// False if it is dropped after one run.
+  bool reusable = false;
+  /// Made when it first runs.
+  std::unique_ptr<DriverStatement> prepared{};
+  /// Made when it is first reported.
+  std::string redacted{};
+};
+
+/// The most recently used statements of one session.
+class StatementCache {
+ public:
+  StatementCache(std::size_t capacity, SqlDialect dialect) noexcept
+      : capacity_{capacity}, dialect_{dialect} {}
+
+  /// Finds or scans `sql`. The entry lasts until the next call.
+  CachedStatement& get(std::string_view sql, bool backslashEscapes);
+  /// Drops `entry`, which has run, unless it is reusable.
+  void release(const CachedStatement& entry) noexcept {
+    if (!entry.reusable) uncached_ = {};
+  }
+  void clear() noexcept;
+
+ private:
+  using Entries = std::list<CachedStatement>;
+
+  CachedStatement& add(std::string_view sql, bool backslashEscapes);
+
+  std::size_t capacity_;
+  SqlDialect dialect_;
+  /// The most recently used first.
+  Entries entries_;
+  std::unordered_map<std::string_view, Entries::iterator> index_;
+  CachedStatement uncached_;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,355 @@
+#include "session/statement_runner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "session/session.hpp"
+#include "session/slow_statement.hpp"
+
+namespace hads::detail {
+namespace {
+
+/// Reading a few rows to the end is cheaper than the connection that a cancel needs.
+constexpr Duration kDrainBeforeCancel = std::chrono::milliseconds{50};
+
+void checkText(const SqlScan& scan) {
+  if (scan.hasNul) throw UsageError{"the SQL has a NUL character: bind such text as a parameter"};
+}
+
+/// Kept apart from `lookUp`, which every statement passes.
+void explainMisuse(const SqlScan& scan, std::size_t arguments) {
+  checkText(scan);
+  if (scan.effects.statements == 0) throw UsageError{"the SQL is empty"};
+  if (scan.effects.statements > 1) {
+    throw UsageError{fmt::format("the SQL has {} statements: use executeScript to run several",
+                                 scan.effects.statements)};
+  }
+  throw UsageError{fmt::format("the number of ? placeholders is {}, and that of arguments is {}",
+                               scan.parameters, arguments)};
+}
+
+}  // namespace
+
+StatementRunner::StatementRunner(SessionHost& host, Link& link, Transactions& transactions) noexcept
+    : host_{host},
+      link_{link},
+      transactions_{transactions},
+      cache_{static_cast<std::size_t>(std::max(host.settings.statementCacheSize, 0)),
+             host.dialect} {}
+
+template <class Step>
+void StatementRunner::execute(Execution& execution, const ResultWriter& out, Step step) {
+  try {
+    step();
+  } catch (...) {
+    fail(execution);
+  }
+  if (!host_.filters.empty()) execution.rows = std::max(out.rows(), out.affected());
+  finish(execution);
+}
+
+void StatementRunner::run(std::string_view sql, std::span<const Value> values, ResultWriter& out) {
+  CachedStatement& statement = lookUp(sql, values.size());
+  Execution execution = announce(statement);
+  execute(execution, out, [&] {
+    admit(execution);
+    link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
+    link_.call(execution.stakes,
+               [&](Waiter& waiter) { statement.prepared->execute(values, out, waiter); });
+  });
+}
+
+void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
+  requireReady();
+  DriverConnection& driver = link_.driver();
+  const bool escapes = driver.backslashEscapes();
+  CachedStatement script{std::string{sql}, scanSql(sql, host_.dialect, escapes), escapes};
+  checkText(script.scan);
+  if (script.scan.effects.statements == 0) return;
+  Execution execution = announce(script);
+  execute(execution, out, [&] {
+    admit(execution);
+    link_.call({}, [&](Waiter& waiter) { driver.refuseWrites(link_.limits().readOnly, waiter); });
+    link_.call(execution.stakes, [&](Waiter& waiter) { driver.executeScript(sql, out, waiter); });
+  });
+}
+
+std::uint64_t StatementRunner::runBatch(std::string_view sql, std::span<const Value> values,
+                                        std::size_t rows) {
+  CachedStatement& statement =
+      lookUp(sql, rows == 0 ? std::nullopt : std::optional{values.size() / rows});
+  if (rows == 0) return 0;
+  Execution execution = announce(statement);
+  ResultWriter out;
+  execute(execution, out, [&] {
+    const bool alone = host_.settings.autoCommit && !transactions_.active();
+    const Transactions::Id own = alone ? transactions_.begin({}) : 0;
+    try {
+      admit(execution);
+      link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
+      link_.call(execution.stakes, [&](Waiter& waiter) {
+        out.addAffected(statement.prepared->executeBatch(values, rows, waiter));
+      });
+      if (alone) transactions_.commit(own);
+    } catch (...) {
+      if (alone) execution.inTransaction = false;
+      transactions_.abandon(own);
+      throw;
+    }
+  });
+  return out.affected();
+}
+
+void StatementRunner::prepare(std::string_view sql) {
+  CachedStatement& statement = lookUp(sql, std::nullopt);
+  // SQLite applies some pragmas as it compiles them.
+  if (statement.prepared || !statement.reusable || statement.scan.effects.changesSession) return;
+  link_.startClock();
+  link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
+}
+
+std::optional<std::string> StatementRunner::withReturning(std::string_view sql,
+                                                          std::string_view column) const {
+  const SqlDialect dialect = host_.dialect;
+  if (dialect != SqlDialect::postgresql && dialect != SqlDialect::sqlite) return std::nullopt;
+  requireReady();
+  const std::size_t end = endOfSql(sql, dialect, link_.driver().backslashEscapes());
+  // SQLite takes an unknown name in double quotes for a string.
+  const char quote = dialect == SqlDialect::sqlite ? '`' : '"';
+  std::string text = fmt::format("{} RETURNING {}", sql.substr(0, end), quote);
+  for (const char c : column) text.append(c == quote ? 2 : 1, c);
+  return text + quote;
+}
+
+StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
+                                                      std::span<const Value> values,
+                                                      ResultWriter& out) {
+  CachedStatement& statement = lookUp(sql, values.size());
+  Execution execution = announce(statement);
+  try {
+    admit(execution);
+    link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
+  } catch (...) {
+    fail(execution);
+  }
+  fetchMore(execution, out, &values);
+  return streamId_ = ++lastStreamId_;
+}
+
+bool StatementRunner::fetch(StreamId stream, ResultWriter& out) {
+  if (!isOpen(stream)) throw UsageError{"the stream was closed by an error or its transaction"};
+  streamId_ = 0;
+  if (!streamed_) return false;
+  const Execution execution = *streamed_;
+  link_.startClock();
+  fetchMore(execution, out, nullptr);
+  streamId_ = stream;
+  return true;
+}
+
+void StatementRunner::fetchMore(Execution execution, ResultWriter& out,
+                                const std::span<const Value>* opening) {
+  streamed_.reset();
+  DriverStatement& prepared = *execution.statement.prepared;
+  // Whether the driver holds rows that it expects to be read or discarded.
+  bool unread = opening == nullptr;
+  try {
+    link_.call(execution.stakes, [&](Waiter& waiter) {
+      unread = false;
+      if (opening != nullptr) prepared.openStream(*opening, waiter);
+      unread = prepared.fetch(out, waiter);
+    });
+  } catch (...) {
+    if (unread && !link_.lost()) dropRows(execution);
+    fail(execution);
+  }
+  execution.rows += out.rows();
+  execution.stakes.underway = true;
+  if (unread) {
+    streamed_.emplace(execution);
+  } else {
+    finish(execution);
+  }
+}
+
+void StatementRunner::closeStream(Pace pace) {
+  // A cancel would abort the transaction on PostgreSQL, or undo what the statement wrote.
+  endStream(pace, streamed_ && !streamed_->inTransaction && streamed_->stakes.onlyReads);
+}
+
+void StatementRunner::cancelStream() { endStream(Pace::hurried, true); }
+
+void StatementRunner::endStream(Pace pace, bool mayCancel) {
+  streamId_ = 0;
+  if (!streamed_) return;
+  const Execution execution = *streamed_;
+  streamed_.reset();
+  try {
+    if (!link_.lost()) discardRows(execution, pace, mayCancel && !execution.stakes.mayCommit);
+  } catch (...) {
+    fail(execution);
+  }
+  finish(execution);
+}
+
+void StatementRunner::dropRows(const Execution& execution) noexcept {
+  try {
+    discardRows(execution, Pace::hurried, !execution.stakes.mayCommit);
+  } catch (...) {
+    // The error that led here is the one to report. A link that failed as well has been given up.
+    return;
+  }
+}
+
+void StatementRunner::discardRows(const Execution& execution, Pace pace, bool cancel) {
+  Stakes stakes{.mayCommit = execution.stakes.mayCommit,
+                .underway = true,
+                .cancellable = cancel,
+                .cleansUp = true};
+  if (cancel) {
+    stakes.patience = kDrainBeforeCancel;
+    stakes.grace = pace == Pace::hurried ? kCleanUpTime : host_.settings.validationTimeout;
+  } else if (pace == Pace::hurried) {
+    stakes.patience = kCleanUpTime;
+  }
+  link_.startClock();
+  try {
+    link_.call(stakes, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
+  } catch (const Timeout&) {
+    if (!cancel || (link_.lost() && pace == Pace::patient)) throw;
+  }
+}
+
+void StatementRunner::requireNoStream() const {
+  if (streamId_ != 0) [[unlikely]]
+    throw UsageError{"a stream is open on this connection: read it to its end or close it first"};
+}
+
+void StatementRunner::noteReset() noexcept {
+  needsReset_ = false;
+  if (std::exchange(changedDatabase_, false)) cache_.clear();
+}
+
+void StatementRunner::dropStatements() noexcept {
+  streamed_.reset();
+  cache_.clear();
+}
+
+void StatementRunner::requireReady() const {
+  link_.require();
+  requireNoStream();
+}
+
+CachedStatement& StatementRunner::lookUp(std::string_view sql,
+                                         std::optional<std::size_t> arguments) {
+  requireReady();
+  CachedStatement& statement = cache_.get(sql, link_.driver().backslashEscapes());
+  const SqlScan& scan = statement.scan;
+  const std::size_t given = arguments.value_or(scan.parameters);
+  if (given != scan.parameters || scan.effects.statements != 1 || scan.hasNul) [[unlikely]]
+    explainMisuse(scan, given);
+  return statement;
+}
+
+StatementRunner::Execution StatementRunner::announce(CachedStatement& statement) {
+  for (const auto& filter : host_.filters) filter->beforeExecute(infoOf(statement));
+  return {statement, link_.startClock()};
+}
+
+void StatementRunner::admit(Execution& execution) {
+  const SqlEffects& effects = execution.statement.scan.effects;
+  if (effects.liftsReadOnly && link_.limits().readOnly) {
+    const SqlError error{"this connection was borrowed for reading, and stays read-only",
+                         SqlErrorKind::readOnly, "25006"};
+    std::rethrow_exception(link_.named(std::make_exception_ptr(error)));
+  }
+  execution.inTransaction = transactions_.admit(effects);
+  execution.stakes = stakesOf(effects, execution.inTransaction);
+
+  const ResetOnReturn policy = host_.settings.resetOnReturn;
+  needsReset_ |= policy == ResetOnReturn::always ||
+                 (policy == ResetOnReturn::automatic && effects.changesSession);
+  changedDatabase_ |= effects.changesDatabase;
+  askedReadOnly_ |= effects.asksReadOnly;
+}
+
+Stakes StatementRunner::stakesOf(const SqlEffects& effects, bool inTransaction) const noexcept {
+  if (link_.limits().readOnly) return {.cancellable = !effects.commits, .onlyReads = true};
+  const bool endsQuietly = inTransaction && effects.mayCommitImplicitly;
+  const bool mayCommit =
+      inTransaction ? effects.commits || endsQuietly || (effects.beginsOrEnds && effects.mayWrite)
+                    : effects.mayWrite;
+  return {.mayCommit = mayCommit,
+          .inParts = mayCommit && (effects.statements > 1 || effects.runsProcedure || endsQuietly),
+          .commitsEarly = endsQuietly,
+          .cancellable = !effects.commits,
+          .onlyReads = !effects.mayWrite};
+}
+
+void StatementRunner::makePrepared(CachedStatement& statement, Waiter& waiter) {
+  DriverConnection& driver = link_.driver();
+  driver.refuseWrites(link_.limits().readOnly, waiter);
+  // Relaxed: these are only counted.
+  (statement.prepared ? host_.cacheHits : host_.cacheMisses)
+      .fetch_add(1, std::memory_order_relaxed);
+  if (statement.prepared) return;
+  const SqlScan& scan = statement.scan;
+  statement.prepared = driver.prepare(scan.text, scan.parameters, statement.reusable, waiter);
+}
+
+void StatementRunner::fail(const Execution& execution) {
+  const SqlEffects& effects = execution.statement.scan.effects;
+  // On MySQL, DDL commits the transaction even if it then fails.
+  const bool endedByDdl =
+      effects.mayCommitImplicitly && !effects.runsProcedure && effects.statements == 1;
+  if (execution.inTransaction && !effects.beginsOrEnds && !endedByDdl) transactions_.noteFailure();
+  finish(execution, std::current_exception());
+  try {
+    throw;
+  } catch (const SqlError& error) {
+    const bool expected = link_.limits().readOnly || host_.settings.readOnly ||
+                          transactions_.readOnly() || askedReadOnly_;
+    if (error.kind() == SqlErrorKind::readOnly && !expected) host_.writeRefused();
+    throw;
+  }
+}
+
+void StatementRunner::finish(const Execution& execution, const std::exception_ptr& error) {
+  CachedStatement& statement = execution.statement;
+  const Duration elapsed = Clock::now() - execution.started;
+  host_.queryTime.add(elapsed);
+  const Duration slow = host_.settings.slowQueryThreshold;
+  if (slow > Duration{} && elapsed >= slow) {
+    host_.raise(Severity::warning, EventKind::slowQuery,
+                describeSlowStatement(infoOf(statement).redactedSql, elapsed));
+  }
+  if (!host_.filters.empty()) report(statement, {elapsed, execution.rows, error});
+  if (statement.scan.effects.changesDatabase) {
+    cache_.clear();
+  } else {
+    cache_.release(statement);
+  }
+}
+
+void StatementRunner::report(CachedStatement& statement, const Outcome& outcome) {
+  for (const auto& filter : host_.filters) {
+    try {
+      filter->afterExecute(infoOf(statement), outcome);
+    } catch (...) {
+      host_.raise(Severity::error, EventKind::internalError,
+                  "a filter threw: " + describe(std::current_exception()));
+    }
+  }
+}
+
+StatementInfo StatementRunner::infoOf(CachedStatement& statement) const {
+  if (statement.redacted.empty()) {
+    statement.redacted = redactSql(statement.sql, host_.dialect, statement.backslashEscapes);
+  }
+  return {host_.nodeName, statement.sql, statement.redacted};
+}
+
+}  // namespace hads::detail

@@ -1,0 +1,196 @@
+#include "session/transactions.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "session/session.hpp"
+
+namespace hads::detail {
+namespace {
+
+/// A cancelled BEGIN or SAVEPOINT would leave in doubt whether it took effect.
+constexpr Stakes kBookkeeping{.cancellable = false};
+
+constexpr Stakes rollbackStakes(Pace pace) noexcept {
+  return {.cancellable = false,
+          .cleansUp = true,
+          .patience = pace == Pace::hurried ? kCleanUpTime : Duration{},
+          .grace = {}};
+}
+
+}  // namespace
+
+std::size_t Transactions::depthOf(std::optional<Id> level) const noexcept {
+  if (!level) return 0;
+  return static_cast<std::size_t>(std::ranges::find(levels_, *level) - levels_.begin());
+}
+
+bool Transactions::admit(const SqlEffects& effects) {
+  if (effects.beginsOrEnds && hasLevels()) {
+    throw UsageError{
+        "SQL text may not begin or end a transaction inside a Transaction, a write or a batch"};
+  }
+  const TransactionState now = state();
+  if (now == TransactionState::failed) admitAfterFailure(effects.control);
+  if (now != TransactionState::idle) return true;
+  // With levels, this is MySQL after a statement that committed implicitly.
+  const bool wanted =
+      hasLevels() || (!host_.settings.autoCommit && effects.control != TransactionControl::begin);
+  if (wanted) open();
+  return wanted;
+}
+
+void Transactions::admitAfterFailure(TransactionControl control) {
+  if (control == TransactionControl::rollbackToSavepoint && !ruined_) return;
+  // This rolls back, and throws.
+  if (control == TransactionControl::commit) commit(std::nullopt);
+  if (control != TransactionControl::rollback) failAsAborted("roll it back before going on");
+  // The database may have no transaction left, and SQLite refuses a ROLLBACK without one.
+  rollbackAll(Pace::patient);
+  open();
+}
+
+void Transactions::noteFailure() noexcept {
+  if (!link_.lost() && state() == TransactionState::idle) ruined_ = true;
+}
+
+void Transactions::open() {
+  link_.call(kBookkeeping, [this](Waiter& waiter) {
+    DriverConnection& driver = link_.driver();
+    const bool readOnly = link_.limits().readOnly;
+    driver.refuseWrites(readOnly, waiter);
+    if (!hasLevels() && host_.dialect == SqlDialect::sqlite) {
+      // Nobody said that it will write, so it must not take the one write lock.
+      ResultWriter ignored;
+      driver.executeScript("BEGIN", ignored, waiter);
+      return;
+    }
+    driver.begin(hasLevels() ? options_ : TransactionOptions{.readOnly = readOnly}, waiter);
+    for (std::size_t depth = 1; depth < levels_.size(); ++depth) {
+      runOnSavepoint("SAVEPOINT", depth, waiter);
+    }
+  });
+}
+
+Transactions::Id Transactions::begin(const TransactionOptions& options) {
+  link_.require();
+  const std::size_t depth = levels_.size();
+  if (depth > 0 && (options.readOnly || options.isolation != Isolation::serverDefault)) {
+    throw UsageError{"a transaction inside another is a savepoint, which takes no options"};
+  }
+  if (depth == 0 && active()) {
+    throw UsageError{
+        "SQL text or autoCommit=false has begun a transaction: commit it or roll it back first"};
+  }
+  if (state() == TransactionState::failed) failAsAborted("roll it back before going on");
+  if (depth == 0) options_ = {options.isolation, options.readOnly || link_.limits().readOnly};
+
+  levels_.push_back(++lastId_);
+  try {
+    if (state() == TransactionState::idle) {
+      open();
+    } else {
+      link_.call(kBookkeeping, [&](Waiter& waiter) { runOnSavepoint("SAVEPOINT", depth, waiter); });
+    }
+  } catch (...) {
+    levels_.pop_back();
+    throw;
+  }
+  return lastId_;
+}
+
+void Transactions::commit(std::optional<Id> level) {
+  try {
+    commitAt(depthOf(level));
+  } catch (...) {
+    // A COMMIT that was refused, or never sent, can leave the transaction open.
+    abandon(level);
+    throw;
+  }
+}
+
+void Transactions::commitAt(std::size_t depth) {
+  link_.require();
+  if (depth + 1 < levels_.size()) {
+    throw UsageError{"a transaction inside this one is still open, so both were rolled back"};
+  }
+  const TransactionState now = state();
+  if (now == TransactionState::failed) failAsAborted("its work was rolled back, not committed");
+  if (now == TransactionState::open) {
+    const bool mayCommit = depth == 0 && !readOnly() && !link_.limits().readOnly;
+    link_.call({.mayCommit = mayCommit, .cancellable = false}, [&](Waiter& waiter) {
+      if (depth == 0) {
+        link_.driver().commit(waiter);
+      } else {
+        runOnSavepoint("RELEASE SAVEPOINT", depth, waiter);
+      }
+    });
+  }
+  levels_.resize(depth);
+}
+
+void Transactions::rollback(std::optional<Id> level, Pace pace) {
+  if (level && !isOpen(*level)) return;
+  const std::size_t depth = depthOf(level);
+  if (depth == 0) {
+    rollbackAll(pace);
+    return;
+  }
+  levels_.resize(depth);
+  if (!link_.lost() && !ruined_ && state() != TransactionState::idle) {
+    rollbackToSavepoint(depth, pace);
+  }
+}
+
+void Transactions::rollbackToSavepoint(std::size_t depth, Pace pace) {
+  const bool hadFailed = state() == TransactionState::failed;
+  // Unless it succeeds, work that was meant to go is still there and must not be committed.
+  ruined_ = true;
+  link_.startClock();
+  try {
+    link_.call(rollbackStakes(pace), [&](Waiter& waiter) {
+      runOnSavepoint("ROLLBACK TO SAVEPOINT", depth, waiter);
+      runOnSavepoint("RELEASE SAVEPOINT", depth, waiter);
+    });
+    ruined_ = false;
+  } catch (const SqlError&) {
+    // After a deadlock on MySQL the savepoint has gone, along with the work.
+    if (!hadFailed) throw;
+  }
+}
+
+void Transactions::rollbackAll(Pace pace) {
+  forget();
+  // The server rolls back for a link that is gone.
+  if (link_.lost() || state() == TransactionState::idle) return;
+  link_.startClock();
+  try {
+    link_.call(rollbackStakes(pace), [this](Waiter& waiter) { link_.driver().rollback(waiter); });
+  } catch (...) {
+    link_.giveUp(std::current_exception(), true);
+    throw;
+  }
+}
+
+void Transactions::abandon(std::optional<Id> level) noexcept {
+  try {
+    rollback(level, Pace::hurried);
+  } catch (...) {
+    // The link has been given up or the transaction marked as ruined, which the next call reports.
+    return;
+  }
+}
+
+void Transactions::runOnSavepoint(const char* verb, std::size_t depth, Waiter& waiter) {
+  ResultWriter ignored;
+  link_.driver().executeScript(fmt::format("{} hads_{}", verb, depth), ignored, waiter);
+}
+
+void Transactions::failAsAborted(const char* consequence) const {
+  const SqlError error{fmt::format("an earlier error has aborted the transaction: {}", consequence),
+                       SqlErrorKind::transactionAborted, "25P02"};
+  std::rethrow_exception(link_.named(std::make_exception_ptr(error)));
+}
+
+}  // namespace hads::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "session/link.hpp"
+#include "sqltext/scanner.hpp"
+
+namespace hads::detail {
+
+/// Whether somebody waits for a clean-up, or it runs in a destructor or after another error.
+enum class Pace { patient, hurried };
+
+/// The transaction of one session, with the savepoints in it.
+///
+/// A level is a `Transaction`, or the transaction of a `write` or a batch. One that SQL text or
+/// `autoCommit=false` began has no level.
+class Transactions {
+ public:
+  using Id = std::uint64_t;
+
+  Transactions(const SessionHost& host, Link& link) noexcept : host_{host}, link_{link} {}
+
+  TransactionState state() const noexcept {
+    return ruined_ ? TransactionState::failed : link_.driver().transactionState();
+  }
+  bool active() const noexcept { return hasLevels() || state() != TransactionState::idle; }
+  bool hasLevels() const noexcept { return !levels_.empty(); }
+  bool isOpen(Id level) const noexcept { return depthOf(level) < levels_.size(); }
+  bool readOnly() const noexcept { return hasLevels() && options_.readOnly; }
+
+  /// Refuses a statement that must not run now, and opens the transaction that it should run in.
+  /// True if it will run in one.
+  bool admit(const SqlEffects& effects);
+  /// A statement failed inside a transaction, which the database may have ended.
+  void noteFailure() noexcept;
+
+  Id begin(const TransactionOptions& options);
+  /// These end an open level and those inside it, even if they throw. Without a level they end
+  /// the whole transaction, however it began.
+  void commit(std::optional<Id> level);
+  void rollback(std::optional<Id> level, Pace pace);
+  /// A rollback while another error is on its way.
+  void abandon(std::optional<Id> level) noexcept;
+
+  /// Leaves the rollback to the caller.
+  void forget() noexcept {
+    levels_.clear();
+    ruined_ = false;
+  }
+
+ private:
+  std::size_t depthOf(std::optional<Id> level) const noexcept;
+  void admitAfterFailure(TransactionControl control);
+  void open();
+  void commitAt(std::size_t depth);
+  void rollbackAll(Pace pace);
+  void rollbackToSavepoint(std::size_t depth, Pace pace);
+  void runOnSavepoint(const char* verb, std::size_t depth, Waiter& waiter);
+  [[noreturn]] void failAsAborted(const char* consequence) const;
+
+  const SessionHost& host_;
+  Link& link_;
+  /// The outermost first.
+  std::vector<Id> levels_;
+  Id lastId_ = 0;
+  /// Of the outermost level.
+  TransactionOptions options_;
+  /// The transaction lost its work in a way that the driver's state does not show.
+  bool ruined_ = false;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,5 @@
+hads_sources += files(
+  'effects.cpp',
+  'lexer.cpp',
+  'scanner.cpp',
+)
