@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "hads/config.hpp"
 #include "hads/error.hpp"
 #include "hads/export.hpp"
 #include "hads/options.hpp"
@@ -45,6 +46,9 @@ struct Endpoint {
   std::string directory;
   /// The URL came over the network: refuse whatever would read or send a local file.
   bool remote = false;
+  /// Looks the node's user name and password up again. A driver that logs in later, as a canceller
+  /// does, asks it when the ones above are rejected. It may block or throw, and may be empty.
+  std::function<Credentials()> currentCredentials{};
 };
 
 /// What a driver makes of an `Endpoint` without connecting.
@@ -121,6 +125,18 @@ struct ServerStatus {
   std::string position;
   /// Why `position` is empty.
   std::string whyNoPosition;
+  /// It cannot run serializable transactions, as a PostgreSQL standby cannot.
+  bool refusesSerializable = false;
+  /// A transaction of this user that names no level is serializable.
+  bool serializableByDefault = false;
+};
+
+/// What a server says that one of its sessions is doing.
+enum class SessionActivity {
+  unknown,
+  working,           ///< It runs a statement, or waits for a lock, a disk or a replica.
+  waitingForClient,  ///< It is idle, or blocked in reading from or writing to its client.
+  gone,
 };
 
 /// Whether a server has what was written up to some position.
@@ -204,6 +220,22 @@ class HADS_API DriverConnection {
   /// `Waiter::wait` or when the link is broken, and runs it on another thread, perhaps after this
   /// object is gone. Empty, the default, where there is no such thing.
   virtual std::function<void(Waiter&)> canceller(bool endSession) const;
+
+  /// Whether the server has reported a change of session state since `configure` or `reset`, other
+  /// than the driver's own. Known without I/O. By default false.
+  virtual bool sessionChanged() const noexcept;
+  /// About how much memory it keeps, for buffers, that only closing it gives back. By default zero.
+  virtual std::size_t retainedBytes() const noexcept;
+
+  /// Names this connection's session for `activityOf`, without I/O. hads may ask for it from within
+  /// `Waiter::wait`. Empty, the default, if the session has no lasting name, as behind a pooler.
+  virtual std::string sessionId() const;
+  /// Asks the server about the session of another connection. `SessionActivity::unknown` by
+  /// default, and unless this connection surely leads to the same server and may see that session.
+  virtual SessionActivity activityOf(std::string_view sessionId, Waiter& waiter);
+  /// For a connection through a pooler: a job that throws unless the pooler itself answers, even
+  /// while all its server connections are busy. It runs as a canceller does. Empty by default.
+  virtual std::function<void(Waiter&)> poolerCheck() const;
 };
 
 /// Opens connections to one kind of database. Called from many threads at once.

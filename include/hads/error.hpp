@@ -89,6 +89,7 @@ enum class SqlErrorKind {
   lockTimeout,           ///< Also SQLite's "database is locked".
   interrupted,           ///< Stopped on the server, by a cancel request or its own time limit.
   transactionAborted,    ///< An earlier error has rolled the transaction back.
+  serverFault,           ///< Corrupt data, an I/O error, or a lack of disk space or memory.
 };
 
 /// The database refused a statement.

@@ -4,6 +4,20 @@
 #include "endpoint/endpoint.hpp"
 
 namespace hads::detail {
+namespace {
+
+Endpoint endpointWithCredentials(const NodeConfig& node,
+                                 const std::function<Credentials(std::string_view)>& hook) {
+  Endpoint endpoint = resolveEndpoint(node);
+  if (hook && endpoint.password.empty()) {
+    Credentials supplied = hook(node.name);
+    if (endpoint.username.empty()) endpoint.username = std::move(supplied.username);
+    endpoint.password = std::move(supplied.password);
+  }
+  return endpoint;
+}
+
+}  // namespace
 
 Connector::Connector(NodeConfig node, std::shared_ptr<Driver> driver, const Hooks& hooks)
     : node_{std::move(node)}, driver_{std::move(driver)}, credentials_{hooks.credentials} {}
@@ -32,12 +46,12 @@ void Connector::inherit(const Connector& replaced) {
 }
 
 Endpoint Connector::currentEndpoint() const {
-  Endpoint endpoint = resolveEndpoint(node_);
-  if (credentials_ && endpoint.password.empty()) {
-    Credentials supplied = credentials_(node_.name);
-    if (endpoint.username.empty()) endpoint.username = std::move(supplied.username);
-    endpoint.password = std::move(supplied.password);
-  }
+  Endpoint endpoint = endpointWithCredentials(node_, credentials_);
+  // By value, since a canceller may outlive this connector.
+  endpoint.currentCredentials = [node = node_, hook = credentials_] {
+    Endpoint now = endpointWithCredentials(node, hook);
+    return Credentials{std::move(now.username), std::move(now.password)};
+  };
   return endpoint;
 }
 

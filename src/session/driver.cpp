@@ -45,6 +45,18 @@ bool DriverConnection::backslashEscapes() const noexcept { return false; }
 
 std::function<void(Waiter&)> DriverConnection::canceller(bool) const { return {}; }
 
+bool DriverConnection::sessionChanged() const noexcept { return false; }
+
+std::size_t DriverConnection::retainedBytes() const noexcept { return 0; }
+
+std::string DriverConnection::sessionId() const { return {}; }
+
+SessionActivity DriverConnection::activityOf(std::string_view, Waiter&) {
+  return SessionActivity::unknown;
+}
+
+std::function<void(Waiter&)> DriverConnection::poolerCheck() const { return {}; }
+
 SqlDialect Driver::dialect() const noexcept { return SqlDialect::standard; }
 
 EndpointReport Driver::check(const Endpoint&) const { return {}; }

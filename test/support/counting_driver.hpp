@@ -151,6 +151,13 @@ class CountingDriver final : public Driver, public std::enable_shared_from_this<
     std::function<void(Waiter&)> canceller(bool endSession) const override {
       return real_->canceller(endSession);
     }
+    bool sessionChanged() const noexcept override { return real_->sessionChanged(); }
+    std::size_t retainedBytes() const noexcept override { return real_->retainedBytes(); }
+    std::string sessionId() const override { return real_->sessionId(); }
+    SessionActivity activityOf(std::string_view sessionId, Waiter& waiter) override {
+      return real_->activityOf(sessionId, waiter);
+    }
+    std::function<void(Waiter&)> poolerCheck() const override { return real_->poolerCheck(); }
 
    private:
     Share share_;
