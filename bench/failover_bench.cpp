@@ -10,8 +10,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "common/setup.hpp"
 #include "integration/failover/pair.hpp"
-#include "integration/router/replicas.hpp"
 #include "support/network_namespace.hpp"
 #include "support/paths.hpp"
 
@@ -265,17 +265,22 @@ void benchTokens(const std::vector<ServerKind>& kinds) {
 }
 
 void benchFile(const std::vector<ServerKind>& /*kinds*/) {
-  const Replicas replicas;
+  const TempDir folder;
+  const std::array files{bench::sqliteFile(folder, "one"), bench::sqliteFile(folder, "other")};
   const auto list = [&](const std::string& file) {
-    return replicas.folder.replace("nodes.properties", "a.url=" + replicas.url(file) + "\n");
+    return folder.replace("nodes.properties", "a.url=sqlite:" + file + "\n");
   };
-  for (const char* file : {"0", "1"}) replicas.make(file);
-  HighAvailableDataSource db{Config::fromFile(list("0"))};
+  const auto fileOf = [](Connection& connection) {
+    return connection.queryOne<std::string>(
+        "SELECT file FROM pragma_database_list WHERE name = 'main'");
+  };
+  HighAvailableDataSource db{Config::fromFile(list(files[0]))};
   Wall::duration slowest{};
   for (int i = 1; i <= 20; ++i) {
     const Wall::time_point saved = Wall::now();
-    list(std::to_string(i % 2));
-    while (db.read(homeOf) != std::to_string(i % 2)) std::this_thread::sleep_for(1ms);
+    const std::string before = db.read(fileOf);
+    list(files.at(i % 2));
+    require(eventually([&] { return db.read(fileOf) != before; }), "the change was not applied");
     slowest = std::max(slowest, Wall::now() - saved);
   }
   fmt::print("\nA changed URL in the node file took effect within {} ms (slowest of 20).\n",

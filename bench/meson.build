@@ -1,4 +1,16 @@
-executable('failover_bench', 'failover_bench.cpp', dependencies: [hads_dep, hads_deps, test_support_dep])
+bench_deps = [hads_dep, hads_deps, test_support_dep]
+bench_deps += declare_dependency(
+  include_directories: '.',
+  link_with: static_library(
+    'bench_common',
+    'common/measure.cpp',
+    'common/report.cpp',
+    'common/setup.cpp',
+    dependencies: bench_deps,
+  ),
+)
+
+executable('failover_bench', 'failover_bench.cpp', dependencies: bench_deps)
 
 peer_deps = []
 foreach name : ['soci_core', 'PocoFoundation', 'PocoData', 'PocoDataSQLite']
@@ -10,14 +22,11 @@ executable(
   '../test/integration/zookeeper/fixture.cpp',
   'speed/borrow.cpp',
   'speed/main.cpp',
-  'speed/measure.cpp',
   'speed/peers.cpp',
   'speed/raw_clients.cpp',
-  'speed/report.cpp',
   'speed/scale.cpp',
-  'speed/setup.cpp',
   'speed/sql.cpp',
   'speed/zookeeper.cpp',
-  dependencies: [hads_dep, hads_deps, test_support_dep, peer_deps],
+  dependencies: [bench_deps, peer_deps],
 )
 executable('counts_bench', 'speed/counts_bench.cpp', dependencies: hads_dep)

@@ -6,10 +6,10 @@
 #include <sstream>
 
 #include "borrow_paths.hpp"
+#include "common/report.hpp"
+#include "common/setup.hpp"
 #include "peers.hpp"
-#include "report.hpp"
 #include "sections.hpp"
-#include "setup.hpp"
 #include "support/paths.hpp"
 
 namespace hads::bench {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "measure.hpp"
+#include "common/measure.hpp"
 #include "support/process.hpp"
 
 // The other pools, with idle connections to an SQLite file.

@@ -11,7 +11,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "measure.hpp"
+#include "common/measure.hpp"
 
 namespace hads::bench {
 namespace {

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <thread>
 
+#include "common/report.hpp"
+#include "common/setup.hpp"
 #include "hads/node_listener.hpp"
 #include "peers.hpp"
-#include "report.hpp"
 #include "sections.hpp"
-#include "setup.hpp"
 
 namespace hads::bench {
 namespace {

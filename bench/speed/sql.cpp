@@ -5,11 +5,11 @@
 
 #include <array>
 
-#include "measure.hpp"
+#include "common/measure.hpp"
+#include "common/report.hpp"
+#include "common/setup.hpp"
 #include "raw_clients.hpp"
-#include "report.hpp"
 #include "sections.hpp"
-#include "setup.hpp"
 #include "support/relay.hpp"
 
 namespace hads::bench {

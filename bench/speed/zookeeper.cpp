@@ -6,12 +6,12 @@
 #include <thread>
 #include <vector>
 
+#include "common/measure.hpp"
+#include "common/report.hpp"
+#include "common/setup.hpp"
 #include "hads/selector.hpp"
 #include "integration/zookeeper/fixture.hpp"
-#include "measure.hpp"
-#include "report.hpp"
 #include "sections.hpp"
-#include "setup.hpp"
 
 namespace hads::bench {
 namespace {

@@ -1,9 +1,9 @@
-#include "setup.hpp"
+#include "common/setup.hpp"
 
 #include <algorithm>
 #include <cstdio>
 
-#include "measure.hpp"
+#include "common/measure.hpp"
 
 namespace hads::bench {
 

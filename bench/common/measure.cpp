@@ -1,4 +1,4 @@
-#include "measure.hpp"
+#include "common/measure.hpp"
 
 #include <algorithm>
 #include <atomic>
