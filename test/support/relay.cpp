@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <future>
 #include <map>
@@ -15,79 +14,11 @@
 #include <vector>
 
 #include "support/ports.hpp"
+#include "support/relay_link.hpp"
 #include "support/tcp.hpp"
 
 namespace hads::test {
 namespace {
-
-using RelayClock = std::chrono::steady_clock;
-
-/// One socket of a relayed connection, and the bytes read from it that are still to be passed on.
-struct RelayEnd {
-  static constexpr std::size_t kMostBuffered = 1U << 20U;
-
-  bool wantsToRead() const { return socket && !closed && pending.size() < kMostBuffered; }
-
-  /// Returns what arrived.
-  std::string_view read() {
-    if (!wantsToRead()) return {};
-    std::array<char, 65536> buffer;
-    const auto size = ::recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (size <= 0) {
-      closed = size == 0 || errno != EAGAIN;
-      return {};
-    }
-    const auto before = pending.size();
-    pending.append(buffer.data(), static_cast<std::size_t>(size));
-    return std::string_view{pending}.substr(before);
-  }
-
-  void passTo(const RelayEnd& other) {
-    if (pending.empty() || !other.socket) return;
-    const auto sent =
-        ::send(other.socket.get(), pending.data(), pending.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent >= 0) pending.erase(0, static_cast<std::size_t>(sent));
-    if (sent < 0 && errno != EAGAIN) pending.clear();
-  }
-
-  pollfd interest(bool hasOutput) const {
-    const auto events =
-        static_cast<short>((wantsToRead() ? POLLIN : 0) | (hasOutput ? POLLOUT : 0));
-    return {events != 0 ? socket.get() : -1, events, 0};
-  }
-
-  bool finished() const { return closed && pending.empty(); }
-
-  void reset() {
-    const linger abortive{1, 0};
-    if (socket) ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive);
-    *this = {.closed = true};
-  }
-
-  Descriptor socket{};
-  std::string pending{};
-  bool closed = false;
-};
-
-struct RelayLink {
-  void suffer(Relay::Fault fault) {
-    stalled = fault == Relay::Fault::stall;
-    if (stalled) return;
-    client.reset();
-    server.reset();
-  }
-
-  bool isOver() const { return !stalled && (client.finished() || server.finished()); }
-  bool awaitsDial() const { return !stalled && !server.socket && !server.closed; }
-
-  RelayEnd client{};
-  RelayEnd server{};
-  RelayClock::time_point dialAt{};
-  bool stalled = false;
-  bool clientSpokeLast = false;
-  std::string lastSent{};  // Kept so that a trigger's text is found across two reads.
-  std::optional<Relay::Fault> faultOnReply{};
-};
 
 struct RelayTrigger {
   std::string text;
@@ -101,26 +32,26 @@ struct RelayState {
     while (listener) {
       const int fd = ::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC);
       if (fd < 0) return;
-      links[accepted++] = {.client = {.socket = Descriptor{fd, "accept"}},
-                           .dialAt = RelayClock::now() + delay,
-                           .stalled = std::exchange(stallNext, false) || stallNew};
+      RelayLink& link = links[accepted++];
+      link.client.socket = Descriptor{fd, "accept"};
+      link.dialAt = RelayClock::now() + dialDelay;
+      if (std::exchange(stallNext, false)) link.suffer(Relay::Fault::stall);
+      if (faultOnNew) link.suffer(*faultOnNew);
       peakOpen = std::max(peakOpen, open());
     }
   }
 
   void onClientBytes(RelayLink& link, std::string_view bytes) {
     if (!std::exchange(link.clientSpokeLast, true)) ++roundTrips;
-    if (!trigger) return;
-    link.lastSent += bytes;
-    const bool found = link.lastSent.find(trigger->text) != std::string::npos;
-    link.lastSent.erase(
-        0, link.lastSent.size() - std::min(link.lastSent.size(), trigger->text.size() - 1));
-    if (!found) return;
-    if (trigger->moment == Relay::Moment::beforeReply) {
-      link.faultOnReply = trigger->fault;
-    } else {
+    counted += link.countedSearch.find(countedText, bytes);
+    link.spared = link.spared || link.sparedSearch.find(sparedText, bytes) > 0;
+    if (!trigger || link.triggerSearch.find(trigger->text, bytes) == 0) return;
+    if (trigger->moment == Relay::Moment::beforeForwarding) {
       link.suffer(trigger->fault);
       triggered = true;
+    } else {
+      link.faultOnReply = trigger->fault;
+      link.passesReply = trigger->moment == Relay::Moment::afterReply;
     }
     trigger.reset();
   }
@@ -128,7 +59,7 @@ struct RelayState {
   void onServerBytes(RelayLink& link) {
     link.clientSpokeLast = false;
     if (const auto fault = std::exchange(link.faultOnReply, std::nullopt)) {
-      link.suffer(*fault);
+      link.passesReply ? link.sufferAfterReply(*fault) : link.suffer(*fault);
       triggered = true;
     }
   }
@@ -137,11 +68,11 @@ struct RelayState {
     if (link.awaitsDial() && RelayClock::now() >= link.dialAt) {
       link.server.socket = connectTo(targetHost, targetPort);
     }
-    if (!link.server.read().empty()) onServerBytes(link);
-    if (const auto bytes = link.client.read(); !bytes.empty()) onClientBytes(link, bytes);
-    if (link.stalled) return;
-    link.client.passTo(link.server);
-    link.server.passTo(link.client);
+    if (!link.server.read({}).empty()) onServerBytes(link);
+    if (const auto bytes = link.client.read(roundTripDelay); !bytes.empty()) {
+      onClientBytes(link, bytes);
+    }
+    link.forward();
   }
 
   /// Closes are seen before arrivals, so that a replaced connection does not raise peakOpen.
@@ -155,12 +86,13 @@ struct RelayState {
     std::vector<pollfd> sockets{{wake.get(), POLLIN, 0}, {listener.get(), POLLIN, 0}};
     std::chrono::milliseconds timeout = std::chrono::hours{1};
     for (const auto& [number, link] : links) {
-      sockets.push_back(link.client.interest(!link.stalled && !link.server.pending.empty()));
-      sockets.push_back(link.server.interest(!link.stalled && !link.client.pending.empty()));
-      if (link.awaitsDial()) {
-        const auto left = std::chrono::ceil<decltype(timeout)>(link.dialAt - RelayClock::now());
+      // The timeout comes first, so that bytes which fall due in between are not missed.
+      if (const auto due = link.nextDue()) {
+        const auto left = std::chrono::ceil<decltype(timeout)>(*due - RelayClock::now());
         timeout = std::clamp(left, {}, timeout);
       }
+      sockets.push_back(link.client.interest(!link.fault && link.server.hasOutput()));
+      sockets.push_back(link.server.interest(!link.fault && link.client.hasOutput()));
     }
     ::poll(sockets.data(), sockets.size(), static_cast<int>(timeout.count()));
   }
@@ -184,9 +116,12 @@ struct RelayState {
   Descriptor listener;
   std::map<int, RelayLink> links{};
 
-  bool stallNew = false;
+  std::optional<Relay::Fault> faultOnNew{};
   bool stallNext = false;
-  std::chrono::milliseconds delay{};
+  std::chrono::milliseconds dialDelay{};
+  std::chrono::milliseconds roundTripDelay{};
+  std::string sparedText{};
+  std::string countedText{};
   std::optional<RelayTrigger> trigger{};
   bool triggered = false;
   bool ending = false;
@@ -194,6 +129,7 @@ struct RelayState {
   int accepted = 0;
   int peakOpen = 0;
   int roundTrips = 0;
+  int counted = 0;
 };
 
 }  // namespace
@@ -274,33 +210,54 @@ void Relay::cutAll() {
   loop_->change([](RelayState& state) { state.inflict(Fault::cut); });
 }
 
-void Relay::stallAll() {
-  stallNew();
-  stallExisting();
-}
+void Relay::stallAll() { inflictOnAll(Fault::stall); }
 
 void Relay::stallExisting() {
   loop_->change([](RelayState& state) { state.inflict(Fault::stall); });
 }
 
 void Relay::stallNew() {
-  loop_->change([](RelayState& state) { state.stallNew = true; });
+  loop_->change([](RelayState& state) { state.faultOnNew = Fault::stall; });
 }
 
 void Relay::stallNext() {
   loop_->change([](RelayState& state) { state.stallNext = true; });
 }
 
-void Relay::stall(int connection) {
-  loop_->change([&](RelayState& state) { state.inflict(Fault::stall, connection); });
+void Relay::stall(int connection) { inflict(Fault::stall, connection); }
+
+void Relay::cut(int connection) { inflict(Fault::cut, connection); }
+
+void Relay::inflictOnAll(Fault fault) {
+  loop_->change([&](RelayState& state) {
+    dropIncomingPackets(state.listener, fault == Fault::drop);
+    state.faultOnNew = fault;
+    state.inflict(fault);
+  });
 }
 
-void Relay::cut(int connection) {
-  loop_->change([&](RelayState& state) { state.inflict(Fault::cut, connection); });
+void Relay::inflictOnExisting(Fault fault) {
+  loop_->change([&](RelayState& state) {
+    for (auto& [number, link] : state.links) {
+      if (!link.spared) link.suffer(fault);
+    }
+  });
+}
+
+void Relay::inflict(Fault fault, int connection) {
+  loop_->change([&](RelayState& state) { state.inflict(fault, connection); });
+}
+
+void Relay::spareSendersOf(const std::string& text) {
+  loop_->change([&](RelayState& state) { state.sparedText = text; });
+}
+
+void Relay::delayRoundTrips(std::chrono::milliseconds delay) {
+  loop_->change([&](RelayState& state) { state.roundTripDelay = delay; });
 }
 
 void Relay::delayNew(std::chrono::milliseconds delay) {
-  loop_->change([&](RelayState& state) { state.delay = delay; });
+  loop_->change([&](RelayState& state) { state.dialDelay = delay; });
 }
 
 void Relay::retarget(int port, const std::string& host) {
@@ -312,7 +269,7 @@ void Relay::retarget(int port, const std::string& host) {
 
 void Relay::onClientSends(const std::string& text, Fault fault, Moment moment) {
   loop_->change([&](RelayState& state) {
-    for (auto& [number, link] : state.links) link.lastSent.clear();
+    for (auto& [number, link] : state.links) link.triggerSearch = {};
     state.trigger = {text, fault, moment};
     state.triggered = false;
   });
@@ -321,14 +278,12 @@ void Relay::onClientSends(const std::string& text, Fault fault, Moment moment) {
 void Relay::resume() {
   loop_->change([&](RelayState& state) {
     if (!state.listener) state.listener = listenOn(host(), port());
-    state.stallNew = state.stallNext = false;
-    state.delay = {};
+    dropIncomingPackets(state.listener, false);
+    state.faultOnNew.reset();
+    state.stallNext = false;
+    state.dialDelay = state.roundTripDelay = {};
     state.trigger.reset();
-    for (auto& [number, link] : state.links) {
-      link.stalled = false;
-      link.dialAt = {};
-      link.faultOnReply.reset();
-    }
+    for (auto& [number, link] : state.links) link.resume();
   });
 }
 
@@ -341,5 +296,15 @@ int Relay::open() const { return loop_->count(&RelayState::open); }
 int Relay::peakOpen() const { return loop_->count(&RelayState::peakOpen); }
 
 int Relay::roundTrips() const { return loop_->count(&RelayState::roundTrips); }
+
+void Relay::startCounting(const std::string& text) {
+  loop_->change([&](RelayState& state) {
+    for (auto& [number, link] : state.links) link.countedSearch = {};
+    state.countedText = text;
+    state.counted = 0;
+  });
+}
+
+int Relay::counted() const { return loop_->count(&RelayState::counted); }
 
 }  // namespace hads::test

@@ -1,6 +1,7 @@
 #include "support/tcp.hpp"
 
 #include <arpa/inet.h>
+#include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -55,6 +56,18 @@ Descriptor connectTo(const std::string& host, int port) {
   std::ignore =
       ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
   return socket;
+}
+
+void dropIncomingPackets(const Descriptor& socket, bool drop) {
+  if (!socket) return;
+  sock_filter keepNothing{BPF_RET | BPF_K, 0, 0, 0};
+  const sock_fprog filter{1, &keepNothing};
+  const int option = drop ? SO_ATTACH_FILTER : SO_DETACH_FILTER;
+  // Detaching gives ENOENT when there is no filter.
+  if (::setsockopt(socket.get(), SOL_SOCKET, option, &filter, sizeof filter) != 0 &&
+      errno != ENOENT) {
+    throw std::system_error{errno, std::generic_category(), "set a socket filter"};
+  }
 }
 
 std::string exchangeWith(int port, const std::string& request) {

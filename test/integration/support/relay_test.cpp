@@ -1,9 +1,14 @@
 #include "support/relay.hpp"
 
 #include <doctest/doctest.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
 
 #include "support/eventually.hpp"
 #include "support/ports.hpp"
@@ -39,6 +44,19 @@ struct Relayed {
     std::string text;
     REQUIRE(eventually([&] { return !(text = peek(socket)).empty(); }));
     return text;
+  }
+
+  static int unacknowledged(const Descriptor& socket) {
+    int bytes = 0;
+    REQUIRE(::ioctl(socket.get(), SIOCOUTQ, &bytes) == 0);
+    return bytes;
+  }
+
+  static bool hasRetransmitted(const Descriptor& socket) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    REQUIRE(::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0);
+    return info.tcpi_retransmits > 0;
   }
 
   int port = freePort();
@@ -113,6 +131,75 @@ TEST_CASE_FIXTURE(Relayed, "a trigger withholds the reply") {
   CHECK(peek(client).empty());
   relay.cutAll();
   CHECK(hear(client) == "<closed>");
+}
+
+TEST_CASE_FIXTURE(Relayed, "dropped packets are not acknowledged, and arrive after resume") {
+  relay.inflictOnAll(Relay::Fault::drop);
+  say(client, "lost");
+  const auto second = connectTo(relay.host(), relay.port());
+  REQUIRE(eventually([&] { return hasRetransmitted(client) && hasRetransmitted(second); }));
+  CHECK(unacknowledged(client) == 4);
+  CHECK(relay.accepted() == 1);
+  CHECK(peek(server).empty());
+  relay.resume();
+  CHECK(hear(server) == "lost");
+  CHECK(eventually([&] { return relay.accepted() == 2; }));
+}
+
+TEST_CASE_FIXTURE(Relayed, "discarded bytes are acknowledged, and the server's end stays open") {
+  relay.inflict(Relay::Fault::discard, 0);
+  say(client, "lost");
+  CHECK(eventually([&] { return unacknowledged(client) == 0; }));
+  client = {};
+  REQUIRE(eventually([&] { return relay.open() == 0; }));
+  CHECK(peek(server).empty());
+  relay.resume();
+  CHECK(hear(server) == "<closed>");
+}
+
+TEST_CASE_FIXTURE(Relayed, "a fault on existing connections leaves spared and new ones working") {
+  relay.spareSendersOf("probe");
+  say(client, "probe");
+  CHECK(hear(server) == "probe");
+  const Descriptor probed = std::move(server);
+  const auto pooled = connectTo(relay.host(), relay.port());
+  REQUIRE(eventually([&] { return connect(); }));
+
+  relay.inflictOnExisting(Relay::Fault::drop);
+  say(pooled, "lost");
+  CHECK(eventually([&] { return hasRetransmitted(pooled); }));
+  say(client, "again");
+  CHECK(hear(probed) == "again");
+  const auto fresh = connectTo(relay.host(), relay.port());
+  REQUIRE(eventually([&] { return connect(); }));
+  say(fresh, "new");
+  CHECK(hear(server) == "new");
+}
+
+TEST_CASE_FIXTURE(Relayed, "a trigger passes the reply and drops the next request") {
+  relay.onClientSends("UPDATE", Relay::Fault::drop, Relay::Moment::afterReply);
+  say(client, "UPDATE");
+  CHECK(hear(server) == "UPDATE");
+  say(server, "done");
+  CHECK(hear(client) == "done");
+  say(client, "COMMIT");
+  CHECK(eventually([&] { return hasRetransmitted(client); }));
+  CHECK(unacknowledged(client) == 6);
+}
+
+TEST_CASE_FIXTURE(Relayed, "a relay delays requests, keeps their order, and counts a text") {
+  const std::chrono::milliseconds delay{50};
+  relay.delayRoundTrips(delay);
+  relay.startCounting("ab");
+  const auto sent = std::chrono::steady_clock::now();
+  say(client, "ab ab a");
+  CHECK(hear(server) == "ab ab a");
+  CHECK(std::chrono::steady_clock::now() - sent >= delay);
+  say(client, "b");
+  client = {};
+  CHECK(hear(server) == "b");
+  CHECK(hear(server) == "<closed>");
+  CHECK(relay.counted() == 3);
 }
 
 }  // namespace hads::test
