@@ -241,21 +241,31 @@ std::uint64_t PostgresServer::receivedPosition() const {
       value("SELECT greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) - '0/0'"));
 }
 
-PgBouncer::PgBouncer(const DatabaseServer& server, int poolSize)
-    : port_{freePort()}, url_{server.url(port_)} {
+namespace {
+
+/// Writes PgBouncer's files and returns its command line.
+Argv preparePgBouncer(const TempDir& home, const DatabaseServer& server, int port, int poolSize) {
   const std::string user = DatabaseServer::kUser;
   std::ostringstream settings;
   settings << "[databases]\n* = host=" << server.host() << " port=" << server.port()
            << "\n[pgbouncer]\npool_mode = transaction\ndefault_pool_size = " << poolSize
-           << "\nlisten_addr = 127.0.0.1\nlisten_port = " << port_
+           << "\nlisten_addr = 127.0.0.1\nlisten_port = " << port
            << "\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = "
-           << home_.write("users", '"' + user + "\" \"" + DatabaseServer::kPassword + "\"\n")
+           << home.write("users", '"' + user + "\" \"" + DatabaseServer::kPassword + "\"\n")
            << "\n";
-  const auto settingsPath = home_.write("pgbouncer.ini", settings.str());
-  giveToServerUser(home_.path());
-  auto& process = process_.emplace(asServerUser({"/usr/sbin/pgbouncer", settingsPath}));
-  if (!eventually([&] { return process.err().find("process up") != std::string::npos; })) {
-    throw std::runtime_error{"PgBouncer did not start:\n" + process.err()};
+  const auto settingsPath = home.write("pgbouncer.ini", settings.str());
+  giveToServerUser(home.path());
+  return asServerUser({"/usr/sbin/pgbouncer", settingsPath});
+}
+
+}  // namespace
+
+PgBouncer::PgBouncer(const DatabaseServer& server, int poolSize)
+    : port_{freePort()},
+      url_{server.url(port_)},
+      process_{preparePgBouncer(home_, server, port_, poolSize)} {
+  if (!eventually([&] { return process_.err().find("process up") != std::string::npos; })) {
+    throw std::runtime_error{"PgBouncer did not start:\n" + process_.err()};
   }
 }
 

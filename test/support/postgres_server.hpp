@@ -48,12 +48,14 @@ class PgBouncer {
 
   int port() const { return port_; }
   const std::string& url() const { return url_; }
+  /// For freezing or killing it.
+  Process& process() { return process_; }
 
  private:
   int port_;
   std::string url_;
   TempDir home_;
-  std::optional<Process> process_;
+  Process process_;
 };
 
 }  // namespace hads::test

@@ -14,6 +14,12 @@ constexpr std::string_view kUndoBorrower =
     "SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES; "
     "SET client_encoding = 'UTF8';";
 
+/// Gives the commands that drop what SQL has prepared, in a function too. The driver's own plans
+/// are made by protocol messages.
+constexpr std::string_view kListPrepared = R"(
+  SELECT pg_catalog.string_agg(pg_catalog.format('DEALLOCATE %I', name), ';')
+  FROM pg_catalog.pg_prepared_statement() WHERE from_sql)";
+
 /// Inside a transaction, retired plans are left alone until there are this many.
 constexpr std::size_t kRetiredInTransaction = 32;
 
@@ -70,14 +76,21 @@ std::string Backend::sessionSetUp() const {
 
 void Backend::configure(Baseline baseline, Waiter& waiter) {
   baseline_ = std::move(baseline);
-  if (const std::string sql = sessionSetUp(); !sql.empty()) wire.run(sql, waiter);
+  if (const std::string sql = sessionSetUp(); !sql.empty()) {
+    wire.run(fmt::format("{}{}", kReadCommitted, sql), waiter);
+  }
+  watch_.restart();
 }
 
 void Backend::reset(Waiter& waiter) {
-  const char* const deallocate = borrowerPrepared_ ? "DEALLOCATE ALL;" : "";
-  wire.run(fmt::format("{}{}{}", kUndoBorrower, deallocate, sessionSetUp()), waiter);
-  if (std::exchange(borrowerPrepared_, false)) forgetPlans();
+  const Result prepared = wire.run(
+      fmt::format("{}{}{};{}", kReadCommitted, kUndoBorrower, sessionSetUp(), kListPrepared),
+      waiter);
   refusing_ = false;
+  if (const std::string_view drop = textAt(prepared, 0); !drop.empty()) {
+    wire.run(fmt::format("{}{}", kReadCommitted, drop), waiter);
+  }
+  watch_.restart();
 }
 
 void Backend::planReadOnly(Prelude& prelude) const {
@@ -118,10 +131,15 @@ Prelude Backend::takePrelude() {
   }
   if (wire.transactionState() != TransactionState::idle) return prelude;
 
-  if (baseline_.perTransaction) prelude.local = settingCommands(true);
+  if (baseline_.perTransaction) {
+    prelude.local = settingCommands(true);
+  } else if (wanted.isolation != Isolation::serverDefault) {
+    prelude.local.push_back(
+        fmt::format("SET transaction_isolation = '{}'", isolationName(wanted.isolation)));
+  }
   planReadOnly(prelude);
   if (!prelude.lasting.empty()) {
-    prelude.lasting.insert(prelude.lasting.begin(), "BEGIN");
+    prelude.lasting.insert(prelude.lasting.begin(), "BEGIN ISOLATION LEVEL READ COMMITTED");
     prelude.lasting.emplace_back("COMMIT");
   }
   return prelude;
@@ -131,12 +149,12 @@ void Backend::applied(const Prelude& prelude) noexcept {
   refusing_ = prelude.refusing.value_or(refusing_);
 }
 
-void Backend::observe(PGresult* result) noexcept {
+void Backend::observe(PGresult* result, std::string_view sql) noexcept {
   if (PQresultStatus(result) != PGRES_COMMAND_OK) return;
   const std::string_view tag = PQcmdStatus(result);
   if (tag == "DEALLOCATE ALL" || tag == "DISCARD ALL") forgetPlans();
   if (tag.starts_with("ALTER ") || tag.starts_with("DROP ")) distrustPlans();
-  borrowerPrepared_ |= tag == "PREPARE";
+  watch_.observe(tag, sql);
 }
 
 std::string Backend::nameOf(PlanId plan) const {

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "drivers/postgresql/bindings.hpp"
+#include "drivers/postgresql/session_watch.hpp"
 #include "drivers/postgresql/wire.hpp"
 
 namespace hads::detail::pg {
@@ -51,14 +53,16 @@ class Backend {
 
   void configure(Baseline baseline, Waiter& waiter);
   void reset(Waiter& waiter);
+  const Baseline& baseline() const noexcept { return baseline_; }
+  bool sessionChanged() const noexcept { return watch_.changed(refusing_); }
 
   /// Whether the next prelude would change the session.
   bool hasLastingChanges() const;
   Prelude takePrelude();
   /// To be called once `prelude.lasting` has succeeded.
   void applied(const Prelude& prelude) noexcept;
-  /// Takes note of what a command did to the plans.
-  void observe(PGresult* result) noexcept;
+  /// Takes note of what a command in `sql` did to the session and to the plans.
+  void observe(PGresult* result, std::string_view sql) noexcept;
 
   PlanId newPlan() noexcept { return nextPlan_++; }
   std::string nameOf(PlanId plan) const;
@@ -79,7 +83,7 @@ class Backend {
   Baseline baseline_;
   /// We have turned `default_transaction_read_only` on.
   bool refusing_ = false;
-  bool borrowerPrepared_ = false;
+  SessionWatch watch_{wire};
 
   /// Random, so that behind a proxy a name can never stand for another client's statement.
   std::uint64_t planSalt_;

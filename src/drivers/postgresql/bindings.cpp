@@ -157,9 +157,19 @@ void Bindings::assign(std::span<const Value> values) {
   }
 }
 
+std::size_t Bindings::size() const noexcept {
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < pointers_.size(); ++i) {
+    bytes += sizeof(std::int32_t) +
+             (pointers_[i] != nullptr ? static_cast<std::size_t>(lengths_[i]) : 0);
+  }
+  return bytes;
+}
+
 void Bindings::trim() noexcept {
   constexpr std::size_t kKept = std::size_t{64} * 1024;
   if (text_.capacity() > kKept) std::string{}.swap(text_);
+  if (pointers_.capacity() * sizeof(const char*) > kKept) *this = {};
 }
 
 }  // namespace hads::detail::pg

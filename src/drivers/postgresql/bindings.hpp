@@ -31,7 +31,10 @@ class Bindings {
   const int* lengths() const noexcept { return lengths_.data(); }
   const int* formats() const noexcept { return formats_.data(); }
 
-  /// Gives back the memory of an unusually large value.
+  /// About how many bytes the values take in a message.
+  std::size_t size() const noexcept;
+
+  /// Gives back the memory of an unusually large value or number of values.
   void trim() noexcept;
 
  private:

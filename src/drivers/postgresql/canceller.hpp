@@ -7,7 +7,7 @@
 
 namespace hads::detail::pg {
 
-/// One server process, told apart from any that has its number at another time or on another host.
+/// Identifies one server process. Its number alone may be reused later, or on another host.
 struct BackendAddress {
   /// Leads to the address that the connection itself used.
   Target target;
@@ -16,8 +16,13 @@ struct BackendAddress {
   std::int64_t started = 0;
 };
 
-/// Stops its statement, or ends it, by SQL over a new connection: libpq's own cancel request can
-/// block without limit. Does nothing if the process has gone.
+/// Cancels the process's statement, or ends the process, by SQL over a new connection: libpq's own
+/// cancel request can block without limit. Does nothing if the process has gone. Throws an `Error`
+/// if it cannot log in or may not signal the process.
 void signalBackend(const BackendAddress& backend, bool endSession, Waiter& waiter);
+
+/// Logs in to a pooler and sends no query, which would queue. Throws `ConnectError` unless the
+/// pooler answers. Rejecting the password, or having no room, is an answer.
+void checkPooler(const Target& target, Waiter& waiter);
 
 }  // namespace hads::detail::pg

@@ -2,21 +2,17 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include <optional>
+#include <utility>
 
 #include "drivers/postgresql/canceller.hpp"
+#include "drivers/postgresql/errors.hpp"
 #include "drivers/postgresql/inquiry.hpp"
+#include "drivers/postgresql/session_identity.hpp"
 #include "drivers/postgresql/statement.hpp"
 
 namespace hads::detail::pg {
 namespace {
-
-/// A role that the login has taken on may not be allowed to see the session.
-constexpr const char* kIntroduction = R"(
-  SET LOCAL ROLE NONE;
-  SELECT pid, (extract(epoch FROM backend_start) * 1000000)::int8,
-         current_setting('extra_float_digits')::int < 1
-  FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))";
 
 std::string quotedName(std::string_view name) {
   std::string quoted = "\"";
@@ -28,12 +24,12 @@ class PostgresConnection final : public DriverConnection {
  public:
   PostgresConnection(const Target& target, Waiter& waiter)
       : backend_{dial(target, waiter)},
-        searchPath_{target.searchPath},
+        target_{std::make_shared<const Target>(dialled(target))},
         keepsState_{target.keepsState},
-        readOnlyUrl_{target.readOnly},
         alwaysReadOnly_{target.readOnly} {
     backend_.wanted.readOnly = alwaysReadOnly_;
-    introduce(target, waiter);
+    // A busy pooler accepts a login at once but queues a query, so connecting sends it none.
+    if (!announcesMadeUpPid(backend_.wire)) introduce(waiter);
   }
 
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t parameters, bool reusable,
@@ -60,9 +56,11 @@ class PostgresConnection final : public DriverConnection {
     wire.send(waiter);
     RowReader reader;
     for (std::size_t index = 0; const Result result = wire.next(waiter); ++index) {
-      backend_.observe(result.get());
-      if (index >= prelude.local.size()) reader.write(result.get(), out);
+      if (index < prelude.local.size()) continue;
+      backend_.observe(result.get(), sql);
+      reader.write(result.get(), out);
     }
+    wire.noteReceived(reader.largestRow());
     wire.finishOrThrow(waiter);
   }
 
@@ -79,7 +77,10 @@ class PostgresConnection final : public DriverConnection {
     if (options.isolation != Isolation::serverDefault) {
       sql.append(" ISOLATION LEVEL ").append(isolationName(options.isolation));
     }
-    const Wish wish{backend_, {options.isolation, backend_.wanted.readOnly}};
+    // Settings for each transaction are queries that run ahead of the BEGIN, and fix the level.
+    const Isolation early =
+        backend_.baseline().perTransaction ? options.isolation : Isolation::serverDefault;
+    const ScopedOptions scoped{backend_, {early, backend_.wanted.readOnly}};
     try {
       Query{backend_, std::move(sql), false}.run({}, waiter);
     } catch (const SqlError&) {
@@ -94,7 +95,15 @@ class PostgresConnection final : public DriverConnection {
       throw SqlError{"there is no transaction to commit", SqlErrorKind::transactionAborted,
                      "25P01"};
     }
-    const Result result = backend_.wire.run("COMMIT", waiter);
+    Wire& wire = backend_.wire;
+    wire.start(false);
+    wire.queue("COMMIT");
+    wire.send(waiter);
+    const Result result = wire.next(waiter);
+    if (const Result refusal = wire.finish(waiter)) {
+      if (leavesCommitUnknown(refusal.get())) throw toOutcomeUnknown(refusal.get());
+      throw toSqlError(refusal.get());
+    }
     if (!result || std::string_view{PQcmdStatus(result.get())} != "COMMIT") {
       throw SqlError{"the transaction was rolled back, because a statement in it had failed",
                      SqlErrorKind::transactionAborted, "25P02"};
@@ -117,6 +126,7 @@ class PostgresConnection final : public DriverConnection {
                                      defaults.catalog, database),
                          ConnectError::Reason::rejected};
     }
+    if (!introduction_) introduce(waiter);
     alwaysReadOnly_ |= defaults.readOnly;
     backend_.wanted.readOnly = alwaysReadOnly_;
     keepsState_ &= defaults.keepsState;
@@ -124,9 +134,10 @@ class PostgresConnection final : public DriverConnection {
     Baseline baseline{.settings = {},
                       .isolation = defaults.isolation,
                       .perTransaction = !keepsState_ && address_ == nullptr};
-    const std::string path = defaults.schema.empty() ? searchPath_ : quotedName(defaults.schema);
+    const std::string path =
+        defaults.schema.empty() ? target_->searchPath : quotedName(defaults.schema);
     if (!path.empty()) baseline.settings.emplace_back("search_path", path);
-    if (roundsFloats_) baseline.settings.emplace_back("extra_float_digits", "3");
+    if (introduction_->roundsFloats) baseline.settings.emplace_back("extra_float_digits", "3");
     if (!backend_.wire.reported("DateStyle").starts_with("ISO")) {
       baseline.settings.emplace_back("DateStyle", "ISO");
     }
@@ -141,9 +152,12 @@ class PostgresConnection final : public DriverConnection {
   void ping(Waiter& waiter) override { backend_.wire.run("", waiter); }
 
   ServerStatus probe(Waiter& waiter) override {
-    const Wish wish{backend_, {}};
+    const ScopedOptions scoped{backend_, {.isolation = Isolation::readCommitted}};
     ServerStatus status = askStatus(backend_, waiter);
-    status.writable &= !readOnlyUrl_;
+    status.writable &= !target_->readOnly;
+    if (const Isolation level = backend_.baseline().isolation; level != Isolation::serverDefault) {
+      status.serializableByDefault = level == Isolation::serializable;
+    }
     return status;
   }
 
@@ -166,51 +180,58 @@ class PostgresConnection final : public DriverConnection {
     };
   }
 
+  bool sessionChanged() const noexcept override { return backend_.sessionChanged(); }
+  std::size_t retainedBytes() const noexcept override { return backend_.wire.bufferBytes(); }
+
+  std::string sessionId() const override { return introduction_ ? introduction_->sessionId : ""; }
+
+  SessionActivity activityOf(std::string_view sessionId, Waiter& waiter) override {
+    return askActivity(backend_.wire, sessionId, waiter);
+  }
+
+  std::function<void(Waiter&)> poolerCheck() const override {
+    if (introduction_ && !introduction_->pooled) return {};
+    return [target = target_](Waiter& waiter) { checkPooler(*target, waiter); };
+  }
+
  private:
   /// Replaces, for a scope, what a new transaction should get.
-  class Wish {
+  class ScopedOptions {
    public:
-    Wish(Backend& backend, TransactionOptions options) noexcept
+    ScopedOptions(Backend& backend, TransactionOptions options) noexcept
         : wanted_{backend.wanted}, before_{std::exchange(backend.wanted, options)} {}
-    ~Wish() { wanted_ = before_; }
-    Wish(const Wish&) = delete;
-    Wish& operator=(const Wish&) = delete;
+    ~ScopedOptions() { wanted_ = before_; }
+    ScopedOptions(const ScopedOptions&) = delete;
+    ScopedOptions& operator=(const ScopedOptions&) = delete;
 
    private:
     TransactionOptions& wanted_;
     TransactionOptions before_;
   };
 
-  void introduce(const Target& target, Waiter& waiter) {
-    Result row;
-    try {
-      row = backend_.wire.run(kIntroduction, waiter);
-    } catch (const SqlError&) {
-      // A server that will not say is used without a way to cancel.
-      return;
+  /// The target, narrowed to the address that this connection used.
+  Target dialled(Target target) const {
+    if (const std::string_view used = PQhostaddr(backend_.wire.get()); !used.empty()) {
+      target.keywords["hostaddr"] = used;
     }
-    roundsFloats_ = textAt(row, 2) == "t";
+    return target;
+  }
 
-    PGconn* const connection = backend_.wire.get();
-    BackendAddress address{target, PQbackendPID(connection)};
-    const std::string_view started = textAt(row, 1);
-    std::from_chars(started.begin(), started.end(), address.started);
-    // A proxy makes up the number that it announces, and lends its server processes to others.
-    if (textAt(row, 0) != std::to_string(address.pid) || address.started == 0) return;
-    if (const std::string_view used = PQhostaddr(connection); !used.empty()) {
-      address.target.keywords["hostaddr"] = used;
-    }
-    address_ = std::make_shared<const BackendAddress>(std::move(address));
+  void introduce(Waiter& waiter) {
+    introduction_ = askIntroduction(backend_.wire, waiter);
+    if (introduction_->sessionId.empty()) return;
+    address_ = std::make_shared<const BackendAddress>(
+        BackendAddress{*target_, PQbackendPID(backend_.wire.get()), introduction_->started});
   }
 
   Backend backend_;
+  std::shared_ptr<const Target> target_;
+  /// Behind a pooler it is empty until `configure`.
+  std::optional<Introduction> introduction_;
   /// Null unless the server process is known to be this connection's alone.
   std::shared_ptr<const BackendAddress> address_;
-  std::string searchPath_;
   bool keepsState_;
-  bool readOnlyUrl_;
   bool alwaysReadOnly_;
-  bool roundsFloats_ = false;
 };
 
 }  // namespace

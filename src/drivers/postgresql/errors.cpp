@@ -1,7 +1,11 @@
 #include "drivers/postgresql/errors.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <span>
 #include <system_error>
 #include <utility>
 
@@ -28,6 +32,28 @@ constexpr auto kKinds = std::to_array<std::pair<std::string_view, SqlErrorKind>>
     {"55P03", SqlErrorKind::lockTimeout},
     {"57014", SqlErrorKind::interrupted},
 });
+
+/// The source files that report an application's own errors, or pass on another server's.
+constexpr auto kApplicationSources = std::to_array<std::string_view>(
+    {"plpy_elog.c", "plpy_plpymodule.c", "plperl.c", "pltcl.c", "dblink.c", "connection.c"});
+
+/// These open files that a statement names, so a missing file is the statement's fault.
+constexpr auto kUserFileSources = std::to_array<std::string_view>(
+    {"copyfrom.c", "copyto.c", "copy.c", "genfile.c", "be-fsstubs.c", "file_fdw.c"});
+
+bool comesFrom(const PGresult* report, std::span<const std::string_view> files) noexcept {
+  return std::ranges::find(files, fieldOf(report, PG_DIAG_SOURCE_FILE)) != files.end();
+}
+
+/// Internal errors and corruption (XX), system and I/O errors (58), and a lack of disk or memory.
+bool isServerFault(const PGresult* report, std::string_view code) noexcept {
+  if (isApplications(report)) return false;
+  // The storage manager reports an unreadable data file as a missing privilege, for example.
+  if (fieldOf(report, PG_DIAG_SOURCE_FILE) == "md.c") return !code.starts_with("54");
+  if (code.starts_with("58P")) return !comesFrom(report, kUserFileSources);
+  return code.starts_with("XX") || code.starts_with("58") || code == "53000" || code == "53100" ||
+         code == "53200";
+}
 
 /// By how the SQLSTATE starts. Any other code is a refusal that will be repeated.
 constexpr auto kReasonsByCode = std::to_array<std::pair<std::string_view, Reason>>({
@@ -94,6 +120,18 @@ std::string_view fieldOf(const PGresult* report, int field) noexcept {
   return text != nullptr ? text : "";
 }
 
+bool isApplications(const PGresult* report) noexcept {
+  return fieldOf(report, PG_DIAG_SOURCE_FUNCTION) == "exec_stmt_raise" ||
+         comesFrom(report, kApplicationSources);
+}
+
+bool leavesCommitUnknown(const PGresult* report) noexcept {
+  const std::string_view code = fieldOf(report, PG_DIAG_SQLSTATE);
+  if (code == "40003" || code == "08007") return true;
+  // A proxy that has lost its server may say so and keep the client's connection open.
+  return (code.starts_with("08") || code.starts_with("57P")) && !isApplications(report);
+}
+
 std::string tidyMessage(std::string_view message) {
   std::string tidy;
   while (!message.empty()) {
@@ -121,7 +159,13 @@ SqlError toSqlError(const PGresult* report) {
   for (const auto& [known, itsKind] : kKinds) {
     if (code == known) kind = itsKind;
   }
+  if (isServerFault(report, code)) kind = SqlErrorKind::serverFault;
   return SqlError{messageOf(report), kind, std::string{code}};
+}
+
+OutcomeUnknown toOutcomeUnknown(const PGresult* report) {
+  return OutcomeUnknown{fmt::format("{} (SQLSTATE {}); it may have been committed",
+                                    messageOf(report), fieldOf(report, PG_DIAG_SQLSTATE))};
 }
 
 ConnectError toConnectError(std::string_view message, bool needsPassword) {

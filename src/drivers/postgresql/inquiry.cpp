@@ -29,6 +29,9 @@ constexpr const char* kStandbyColumns = R"(
 constexpr const char* kWritable =
     "NOT pg_is_in_recovery() AND current_setting('default_transaction_read_only') = 'off'";
 
+constexpr const char* kSerializable =
+    "current_setting('default_transaction_isolation') = 'serializable'";
+
 /// The columns that follow those of a position.
 constexpr int kAfterPosition = 4;
 
@@ -59,10 +62,11 @@ Result askRow(Backend& backend, std::string sql, Waiter& waiter) {
 ServerStatus askFullStatus(Backend& backend, Waiter& waiter) {
   // A promotion between the two halves lets the second answer, where the other order lets neither.
   const std::string sql = fmt::format(R"(
-    SELECT *, {}, current_setting('port') || '-' || extract(epoch FROM pg_postmaster_start_time())
+    SELECT *, {}, current_setting('port') || '-' || extract(epoch FROM pg_postmaster_start_time()),
+      {}
     FROM (SELECT {}, true FROM pg_control_system() WHERE pg_is_in_recovery() UNION ALL
           SELECT {}, false FROM pg_control_system() WHERE NOT pg_is_in_recovery()) AS log LIMIT 1)",
-                                      kWritable, kStandbyColumns, kPrimaryColumns);
+                                      kWritable, kSerializable, kStandbyColumns, kPrimaryColumns);
   const Result row = askRow(backend, sql, waiter);
   const bool standby = textAt(row, kAfterPosition) == "t";
   const Position position =
@@ -73,6 +77,8 @@ ServerStatus askFullStatus(Backend& backend, Waiter& waiter) {
   status.identity = fmt::format("{}-{}", status.cluster, textAt(row, kAfterPosition + 2));
   status.epoch = position.timeline;
   status.position = position.text();
+  status.refusesSerializable = standby;
+  status.serializableByDefault = textAt(row, kAfterPosition + 3) == "t";
   return status;
 }
 
@@ -94,7 +100,11 @@ ServerStatus askStatus(Backend& backend, Waiter& waiter) {
     if (!isWithheld(error)) throw;
     status.whyNoPosition = error.what();
   }
-  status.writable = textAt(askRow(backend, fmt::format("SELECT {}", kWritable), waiter), 0) == "t";
+  const Result row = askRow(
+      backend, fmt::format("SELECT {}, pg_is_in_recovery(), {}", kWritable, kSerializable), waiter);
+  status.writable = textAt(row, 0) == "t";
+  status.refusesSerializable = textAt(row, 1) == "t";
+  status.serializableByDefault = textAt(row, 2) == "t";
   return status;
 }
 

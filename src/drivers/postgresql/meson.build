@@ -11,6 +11,8 @@ if libpq_dep.found()
     'inquiry.cpp',
     'position.cpp',
     'row_reader.cpp',
+    'session_identity.cpp',
+    'session_watch.cpp',
     'statement.cpp',
     'target.cpp',
     'wire.cpp',

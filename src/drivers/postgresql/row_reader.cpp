@@ -224,12 +224,13 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
   out.beginResult(columns_, outputs);
 }
 
-[[gnu::flatten]] std::size_t RowReader::addRows(const PGresult* result, ResultWriter& out) const {
+[[gnu::flatten]] std::size_t RowReader::addRows(const PGresult* result, ResultWriter& out) {
   std::size_t size = 0;
   const int rows = PQntuples(result);
   const int width = static_cast<int>(types_.size());
   const bool binary = PQbinaryTuples(result) != 0;
   for (int row = 0; row < rows; ++row) {
+    const std::size_t before = size;
     for (int column = 0; column < width; ++column) {
       const char* const cell = PQgetvalue(result, row, column);
       const std::string_view text{cell, static_cast<std::size_t>(PQgetlength(result, row, column))};
@@ -244,6 +245,7 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
         out.add(parseCell(types_[column], text));
       }
     }
+    largestRow_ = std::max(largestRow_, size - before);
   }
   return size;
 }
@@ -256,6 +258,16 @@ bool suitsBinary(PGresult* result) noexcept {
     if (!hasKnownBinaryForm(PQftype(result, column))) return false;
   }
   return true;
+}
+
+std::size_t sizeOfRows(const PGresult* result) noexcept {
+  std::size_t size = 0;
+  for (int row = 0; row < PQntuples(result); ++row) {
+    for (int column = 0; column < PQnfields(result); ++column) {
+      size += static_cast<std::size_t>(PQgetlength(result, row, column));
+    }
+  }
+  return size;
 }
 
 std::uint64_t affectedBy(PGresult* result) noexcept {

@@ -18,8 +18,10 @@ class RowReader {
   /// Starts a result set with the columns of `result`.
   void begin(const PGresult* result, ResultWriter& out, bool outputs = false);
   /// Adds rows that have the columns given to `begin`. Returns the size of their text.
-  std::size_t addRows(const PGresult* result, ResultWriter& out) const;
+  std::size_t addRows(const PGresult* result, ResultWriter& out);
 
+  /// The size of the largest row that it has read.
+  std::size_t largestRow() const noexcept { return largestRow_; }
   bool hasSeenColumns() const noexcept { return columns_ != nullptr; }
 
  private:
@@ -27,10 +29,14 @@ class RowReader {
 
   std::shared_ptr<const Columns> columns_;
   std::vector<Oid> types_;
+  std::size_t largestRow_ = 0;
 };
 
 /// Whether the plan that gave this result may be asked for its next ones in binary.
 bool suitsBinary(PGresult* result) noexcept;
+
+/// The bytes in all cells of a result.
+std::size_t sizeOfRows(const PGresult* result) noexcept;
 
 /// The rows that a command inserted, updated or deleted.
 std::uint64_t affectedBy(PGresult* result) noexcept;

@@ -5,6 +5,7 @@
 
 #include "base/ascii.hpp"
 #include "drivers/postgresql/errors.hpp"
+#include "drivers/postgresql/sql_traits.hpp"
 
 namespace hads::detail::pg {
 namespace {
@@ -12,12 +13,7 @@ namespace {
 constexpr std::size_t kRowsPerFetch = 512;
 constexpr std::size_t kBytesPerFetch = std::size_t{1} << 20;
 constexpr std::size_t kRowsPerBatchPart = 256;
-
-/// In any case; `word` is in lower case.
-bool mentions(std::string_view sql, std::string_view word) noexcept {
-  const auto same = [](char a, char b) { return ascii::lower(a) == b; };
-  return !std::ranges::search(sql, word, same).empty();
-}
+constexpr std::size_t kBytesPerBatchPart = std::size_t{256} * 1024;
 
 /// Errs towards yes, which only costs time: a product looks the same. `count(*)` does not.
 bool mentionsStar(std::string_view sql) noexcept {
@@ -69,6 +65,7 @@ Query::Query(Backend& backend, std::string sql, bool reusable)
 
 void Query::execute(std::span<const Value> parameters, ResultWriter& out, Waiter& waiter) {
   reader_.write(run(parameters, waiter).get(), out);
+  wire_.noteReceived(reader_.largestRow());
 }
 
 Result Query::run(std::span<const Value> parameters, Waiter& waiter) {
@@ -80,7 +77,7 @@ Result Query::run(std::span<const Value> parameters, Waiter& waiter) {
 void Query::conclude(PGresult* last, Waiter& waiter) {
   // A deferred constraint is checked after the statement has reported success.
   wire_.finishOrThrow(waiter);
-  backend_.observe(last);
+  backend_.observe(last, sql_);
   // An EXECUTE answers like the statement that it names, which may be another one next time.
   if (plan_ != 0 && !binary_.has_value()) binary_ = suitsBinary(last) && !mentions(sql_, "execute");
 }
@@ -131,6 +128,7 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
     wire_.queued(PQsendDescribePrepared(connection, planName_.c_str()));
     wire_.queue("RELEASE hads_plan");
   }
+  wire_.noteQueued(bound.size() + (attempt.reuses ? 0 : sql_.size()));
   if (attempt.newPlan != 0) {
     wire_.queued(PQsendPrepare(connection, planName_.c_str(), sql_.c_str(), bound.count(),
                                signature_.data()));
@@ -185,7 +183,7 @@ void Query::recover(const Attempt& attempt, const PGresult* refusal, Waiter& wai
   }
   // A type that the server would not take must not be handed down to a later NULL.
   if (attempt.reached == Step::prepare) signature_.clear();
-  if (!attempt.reuses || fault == PlanFault::none) throw toSqlError(refusal);
+  if (!attempt.reuses || fault == PlanFault::none) wire_.throwRefusal(refusal);
 
   if (fault == PlanFault::missing) backend_.forgetPlans();
   if (fault == PlanFault::otherColumns) backend_.distrustPlans();
@@ -211,27 +209,38 @@ std::uint64_t Query::executeBatch(std::span<const Value> parameters, std::size_t
   std::uint64_t affected = 0;
   std::size_t unread = 0;
   const auto readAllBut = [&](std::size_t left) {
+    // Replies pile up in libpq's buffer while it is sending.
+    std::size_t replies = 0;
     for (; unread > left; --unread) {
-      while (const Result result = wire_.next(waiter)) affected += affectedBy(result.get());
+      while (const Result result = wire_.next(waiter)) {
+        affected += affectedBy(result.get());
+        replies += sizeOfRows(result.get());
+        backend_.observe(result.get(), sql_);
+      }
     }
+    wire_.noteReceived(replies);
   };
 
   Signature signature;
   std::size_t row = 0;
+  std::size_t sentBefore = 0;
   wire_.start(true);
   while (row < rows && !wire_.refused()) {
     if (adapt(signature, rowAt(row)) || row == 0) {
       wire_.queued(
           PQsendPrepare(wire_.get(), "", sql_.c_str(), static_cast<int>(width), signature.data()));
+      wire_.noteQueued(sql_.size());
       ++unread;
     }
     backend_.bindings.assign(rowAt(row));
     queueBound("", false);
+    wire_.noteQueued(backend_.bindings.size());
     ++unread;
-    if (++row % kRowsPerBatchPart != 0) continue;
+    if (++row % kRowsPerBatchPart != 0 && wire_.queuedBytes() < kBytesPerBatchPart) continue;
     // The server works on this part while the last is read and the next is made.
     wire_.sendPart(waiter);
-    readAllBut(kRowsPerBatchPart);
+    readAllBut(unread - sentBefore);
+    sentBefore = unread;
     if (!waiter.keepGoing()) break;
   }
   backend_.bindings.trim();
@@ -252,6 +261,7 @@ bool Query::fetch(ResultWriter& out, Waiter& waiter) {
   std::size_t bytes = 0;
   for (std::size_t rows = 1; result && PQresultStatus(result.get()) == PGRES_SINGLE_TUPLE; ++rows) {
     bytes += reader_.addRows(result.get(), out);
+    wire_.noteReceived(reader_.largestRow());
     if (rows == kRowsPerFetch || bytes >= kBytesPerFetch || !wire_.ready()) return true;
     result = wire_.next(waiter);
     // The rows that came before a refusal are handed on first.
@@ -263,7 +273,7 @@ bool Query::fetch(ResultWriter& out, Waiter& waiter) {
 }
 
 void Query::closeStream(Waiter& waiter) {
-  ahead_.reset();
+  if (const Result unread = std::move(ahead_)) wire_.noteReceived(sizeOfRows(unread.get()));
   wire_.finishOrThrow(waiter);
 }
 

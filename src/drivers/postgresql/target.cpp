@@ -117,6 +117,7 @@ class Translator {
     setUnlessEmpty("password", endpoint_.password);
     for (const auto& [name, value] : endpoint_.parameters) add({name, ascii::lower(name), value});
     target_.keywords["client_encoding"] = "UTF8";
+    target_.currentCredentials = endpoint_.currentCredentials;
     if (loginTimeout_) target_.report.connectTimeout = loginTimeout_;
     settleTls();
     if (endpoint_.remote) confineRemote();

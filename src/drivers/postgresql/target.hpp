@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -17,6 +18,8 @@ struct Target {
   bool readOnly = false;
   bool keepsState = true;
   EndpointReport report;
+  /// As in `Endpoint`.
+  std::function<Credentials()> currentCredentials;
 
   /// Empty if it is not set.
   std::string_view operator[](std::string_view keyword) const;

@@ -34,17 +34,20 @@ Wire::Wire(Handle handle) noexcept
 void Wire::onNotice(void* self, const PGresult* notice) noexcept {
   Wire& wire = *static_cast<Wire*>(self);
   wire.unreplicated_ |= fieldOf(notice, PG_DIAG_SOURCE_FUNCTION) == "SyncRepWaitForLSN";
-  if (!endsSession(notice) && !fieldOf(notice, PG_DIAG_SQLSTATE).starts_with("57P")) return;
-  wire.noteFarewell(notice);
+  wire.noteReceived(PQresultMemorySize(notice));
+  // An immediate shutdown, or another process's crash, is announced by a mere warning.
+  const bool shutsDown =
+      fieldOf(notice, PG_DIAG_SQLSTATE).starts_with("57P") && !isApplications(notice);
+  if (shutsDown || endsSession(notice)) wire.noteClosingReason(notice);
 }
 
-void Wire::noteFarewell(const PGresult* report) noexcept {
+void Wire::noteClosingReason(const PGresult* report) noexcept {
   const std::string_view code = fieldOf(report, PG_DIAG_SQLSTATE);
   expired_ = code == "57P05" || code == "25P03";
   try {
-    farewell_ = messageOf(report);
+    closingReason_ = messageOf(report);
   } catch (const std::bad_alloc&) {
-    farewell_.clear();
+    closingReason_.clear();
   }
 }
 
@@ -57,6 +60,7 @@ void Wire::start(bool pipelined) {
   if (broken_) lose("the connection is broken");
   if (open_) lose("the last reply was not read to its end");
   open_ = true;
+  ++exchanges_;
   pipelined_ = pipelined;
   answered_ = betweenCommands_ = ended_ = metCopy_ = unreplicated_ = false;
   if (pipelined) queued(PQenterPipelineMode(get()));
@@ -68,6 +72,7 @@ void Wire::queued(int status) {
 }
 
 void Wire::queue(const std::string& sql) {
+  noteQueued(sql.size());
   queued(pipelined_
              ? PQsendQueryParams(get(), sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr, 0)
              : PQsendQuery(get(), sql.c_str()));
@@ -84,6 +89,7 @@ void Wire::sendPart(Waiter& waiter) {
 }
 
 void Wire::flush(Waiter& waiter) {
+  mostQueued_ = std::max(mostQueued_, std::exchange(queuedBytes_, 0));
   for (int left = PQflush(get()); left != 0; left = PQflush(get())) {
     if (left < 0) loseLink();
     // The server reads no more while it cannot write.
@@ -102,7 +108,8 @@ void Wire::receive(short events, Waiter& waiter) {
 
 Result Wire::next(Waiter& waiter) {
   while (!ended_) {
-    while (!ready()) receive(POLLIN, waiter);
+    std::size_t reads = 0;
+    for (; !ready(); ++reads) receive(POLLIN, waiter);
     Result result{PQgetResult(get())};
     if (!result) {
       if (std::exchange(betweenCommands_, true)) lose("the server's replies are out of step");
@@ -127,17 +134,20 @@ Result Wire::next(Waiter& waiter) {
         abandonCopy(status == PGRES_COPY_IN, waiter);
         break;
       default:
-        keepRefusal(std::move(result));
+        keepRefusal(std::move(result), reads);
     }
   }
   return nullptr;
 }
 
-void Wire::keepRefusal(Result report) {
+void Wire::keepRefusal(Result report, std::size_t reads) {
+  // libpq drops the rows that came before an error, so their size can only be guessed.
+  constexpr std::size_t kGuessPerRead = std::size_t{128} * 1024;
+  noteReceived(std::max(PQresultMemorySize(report.get()), reads * kGuessPerRead));
   // An error without a code is libpq's own, and says nothing of what the server did.
   if (fieldOf(report.get(), PG_DIAG_SQLSTATE).empty()) loseLink();
   if (endsSession(report.get())) {
-    noteFarewell(report.get());
+    noteClosingReason(report.get());
     loseLink();
   }
   answered_ = true;
@@ -156,6 +166,7 @@ void Wire::abandonCopy(bool inward, Waiter& waiter) {
     size = PQgetCopyData(get(), &line, 1);
     PQfreemem(line);
     if (size < -1) loseLink();
+    if (size > 0) noteReceived(static_cast<std::size_t>(size));
     if (size == 0) receive(POLLIN, waiter);
   }
 }
@@ -168,7 +179,9 @@ bool Wire::skip(std::size_t commands, Waiter& waiter) {
 }
 
 Result Wire::finish(Waiter& waiter) {
-  while (!ended_) next(waiter);
+  while (!ended_) {
+    if (const Result unread = next(waiter)) noteReceived(PQresultMemorySize(unread.get()));
+  }
   if (pipelined_) queued(PQexitPipelineMode(get()));
   // Nobody can read them, and libpq would keep them all.
   while (PGnotify* const notification = PQnotifies(get())) PQfreemem(notification);
@@ -192,7 +205,22 @@ Result Wire::finish(Waiter& waiter) {
 }
 
 void Wire::finishOrThrow(Waiter& waiter) {
-  if (const Result refusal = finish(waiter)) throw toSqlError(refusal.get());
+  if (const Result refusal = finish(waiter)) throwRefusal(refusal.get());
+}
+
+void Wire::throwRefusal(const PGresult* refusal) const {
+  const std::string_view code = fieldOf(refusal, PG_DIAG_SQLSTATE);
+  const std::string_view source = fieldOf(refusal, PG_DIAG_SOURCE_FUNCTION);
+  if (code == "42601" && source == "exec_parse_message") {
+    throw UsageError{"the SQL has several statements: use executeScript to run several"};
+  }
+  if (code == "08P01" && source == "exec_bind_message") {
+    throw UsageError{"the server finds more placeholders in the SQL than there are arguments: " +
+                     messageOf(refusal)};
+  }
+  const bool mayHaveCommitted = state_ == TransactionState::idle && !isApplications(refusal);
+  if (mayHaveCommitted && (code == "40003" || code == "08007")) throw toOutcomeUnknown(refusal);
+  throw toSqlError(refusal);
 }
 
 Result Wire::run(const std::string& sql, Waiter& waiter) {
@@ -206,7 +234,7 @@ Result Wire::run(const std::string& sql, Waiter& waiter) {
 }
 
 void Wire::loseLink() {
-  if (!farewell_.empty()) lose(farewell_);
+  if (!closingReason_.empty()) lose(closingReason_);
   const std::string cause =
       refusal_ ? messageOf(refusal_.get()) : tidyMessage(PQerrorMessage(get()));
   lose(cause.empty() ? "the server closed the connection" : cause);

@@ -2,6 +2,8 @@
 
 #include <libpq-fe.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,6 +17,12 @@ struct Clearer {
   void operator()(PGresult* result) const noexcept { PQclear(result); }
 };
 using Result = std::unique_ptr<PGresult, Clearer>;
+
+/// Starts the driver's own scripts. The session's default level may be serializable, at which a
+/// standby refuses every query.
+constexpr std::string_view kReadCommitted = "SET transaction_isolation = 'read committed';";
+/// A role that the session has switched to may not be allowed to see the login's processes.
+constexpr std::string_view kAsLoginRole = "SET LOCAL ROLE NONE;";
 
 /// A libpq connection that blocks only in a `Waiter`. Work on it goes in exchanges: `start`, one
 /// command or a pipeline of them, `send`, their results, `finish`. A dead link throws
@@ -32,9 +40,20 @@ class Wire {
   TransactionState transactionState() const noexcept { return state_; }
   /// Stays the same only within one transaction.
   std::uint64_t transactionNumber() const noexcept { return transactionNumber_; }
+  /// How many exchanges have been started.
+  std::uint64_t exchanges() const noexcept { return exchanges_; }
   bool broken() const noexcept { return broken_; }
-  /// Any other end of a session may have come just after a commit.
+  /// True only if the server closed the session for being idle. Any other end may have come just
+  /// after a commit.
   bool failedCleanly() const noexcept { return expired_ && !answered_; }
+
+  /// libpq's two buffers grow to hold the most that was ever in them, and never shrink.
+  std::size_t bufferBytes() const noexcept { return mostReceived_ + mostQueued_; }
+  /// Notes that this many bytes were in libpq's input buffer at once, as a row must be.
+  void noteReceived(std::size_t bytes) noexcept { mostReceived_ = std::max(mostReceived_, bytes); }
+  /// Notes bytes given to a `PQsend` function, which may stay in its output buffer until sent.
+  void noteQueued(std::size_t bytes) noexcept { queuedBytes_ += bytes; }
+  std::size_t queuedBytes() const noexcept { return queuedBytes_; }
 
   void start(bool pipelined);
   /// Takes what a `PQsend` function returned.
@@ -55,8 +74,10 @@ class Wire {
   bool refused() const noexcept { return refusal_ != nullptr; }
   /// Reads what is left. Returns the first refusal, if there was one.
   [[nodiscard]] Result finish(Waiter& waiter);
-  /// Like `finish`, but throws a refusal as `SqlError`.
+  /// Like `finish`, but throws a refusal.
   void finishOrThrow(Waiter& waiter);
+  /// Throws what `finish` returned, mostly as `SqlError`.
+  [[noreturn]] void throwRefusal(const PGresult* refusal) const;
 
   /// A whole exchange, for the driver's own SQL. Returns its last result.
   Result run(const std::string& sql, Waiter& waiter);
@@ -64,10 +85,10 @@ class Wire {
  private:
   static void onNotice(void* self, const PGresult* notice) noexcept;
 
-  void noteFarewell(const PGresult* report) noexcept;
+  void noteClosingReason(const PGresult* report) noexcept;
   void flush(Waiter& waiter);
   void receive(short events, Waiter& waiter);
-  void keepRefusal(Result report);
+  void keepRefusal(Result report, std::size_t reads);
   void abandonCopy(bool inward, Waiter& waiter);
   [[noreturn]] void loseLink();
   [[noreturn]] void lose(const std::string& cause);
@@ -77,9 +98,13 @@ class Wire {
   const void* tls_;
   Result refusal_;
   /// Why the server said that it would close the connection.
-  std::string farewell_;
+  std::string closingReason_;
   TransactionState state_ = TransactionState::idle;
   std::uint64_t transactionNumber_ = 1;
+  std::uint64_t exchanges_ = 0;
+  std::size_t mostReceived_ = 0;
+  std::size_t mostQueued_ = 0;
+  std::size_t queuedBytes_ = 0;
   bool broken_ = false;
   /// The server ended the session for being idle, so it began no exchange that it did not answer.
   bool expired_ = false;

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <future>
+#include <stdexcept>
 
 #include "drivers/postgresql/canceller.hpp"
 #include "integration/postgresql/client.hpp"
@@ -8,21 +9,6 @@
 
 namespace hads::test {
 namespace {
-
-/// Starts a statement on another thread, and returns once the server shows that it is waiting.
-std::future<std::string> startWaiting(const DatabaseServer& server, Client& client,
-                                      const std::string& sql, const std::string& event) {
-  const std::string shown = "SELECT wait_event FROM pg_stat_activity WHERE pid = " +
-                            client.value("SELECT pg_backend_pid()");
-  auto outcome = std::async(std::launch::async, [&client, sql] { return client.refusal(sql); });
-  REQUIRE(eventually([&] { return server.value(shown) == event; }));
-  return outcome;
-}
-
-void runJob(const std::function<void(Waiter&)>& job) {
-  detail::DeadlineWaiter waiter = patientWaiter();
-  job(waiter);
-}
 
 TEST_CASE("a canceller stops the statement or the session, whatever role it has") {
   onEachPostgres([](DatabaseServer& server) {
@@ -41,6 +27,39 @@ TEST_CASE("a canceller stops the statement or the session, whatever role it has"
     runJob(end);
     CHECK_THROWS_AS(outcome.get(), ConnectionLost);
     CHECK_NOTHROW(runJob(end));
+  });
+}
+
+TEST_CASE("a canceller logs in with a rotated password, or says why it cannot") {
+  onEachPostgres([](DatabaseServer& server) {
+    server.sql("CREATE ROLE rotated LOGIN PASSWORD 'old-s3cret'");
+    std::function<Credentials()> lookUp;
+    Endpoint endpoint = endpointOf(server.url() + "?user=rotated&password=old-s3cret");
+    endpoint.currentCredentials = [&] { return lookUp(); };
+    Client client{endpoint};
+    const auto cancel = client->canceller(false);
+    server.sql("ALTER ROLE rotated PASSWORD 'new-s3cret'");
+    auto outcome = startWaiting(server, client, "SELECT pg_sleep(60)", "PgSleep");
+
+    const std::vector<std::function<Credentials()>> useless{
+        [] { return Credentials{"rotated", "old-s3cret"}; },
+        [] { return Credentials{"rotated", "wrong-s3cret"}; },
+        [] { return Credentials{DatabaseServer::kUser, DatabaseServer::kPassword}; },
+        []() -> Credentials { throw std::runtime_error{"the vault said s3cret"}; }};
+    for (const auto& answer : useless) {
+      lookUp = answer;
+      std::string message;
+      try {
+        runJob(cancel);
+      } catch (const Error& error) {
+        message = error.what();
+      }
+      CHECK_FALSE(message.empty());
+      CHECK(message.find("s3cret") == std::string::npos);
+    }
+    lookUp = [] { return Credentials{"rotated", "new-s3cret"}; };
+    runJob(cancel);
+    CHECK(outcome.get() == "57014");
   });
 }
 
@@ -73,6 +92,8 @@ TEST_CASE("a commit that waits for a standby is not cancelled, nor called a succ
     const auto end = client->canceller(true);
     auto outcome = startWaiting(*server, client, "INSERT INTO t VALUES (1)", "SyncRep");
 
+    Client observer{server->url()};
+    CHECK(observer->activityOf(client->sessionId(), observer.waiter()) == SessionActivity::working);
     runJob(end);
     CHECK(server->value("SELECT count(*) FROM t") == "0");
     server->sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");

@@ -75,6 +75,20 @@ std::string Client::refusal(const std::string& sql, const Values& values) {
   return errorOf([&] { query(sql, values); }).sqlState();
 }
 
+std::future<std::string> startWaiting(const DatabaseServer& server, Client& client,
+                                      const std::string& sql, const std::string& event) {
+  const std::string shown = "SELECT wait_event FROM pg_stat_activity WHERE pid = " +
+                            client.value("SELECT pg_backend_pid()");
+  auto outcome = std::async(std::launch::async, [&client, sql] { return client.refusal(sql); });
+  REQUIRE(eventually([&] { return server.value(shown) == event; }));
+  return outcome;
+}
+
+void runJob(const std::function<void(Waiter&)>& job) {
+  detail::DeadlineWaiter waiter = patientWaiter();
+  job(waiter);
+}
+
 SqlError errorOf(const std::function<void()>& work) {
   try {
     work();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <string>
@@ -50,6 +51,14 @@ class Client {
   bool reusable_;
   std::map<std::string, std::unique_ptr<DriverStatement>> statements_;
 };
+
+/// Starts a statement on another thread, and returns once the server shows that it is waiting for
+/// `event`. The future gives what `Client::refusal` does.
+std::future<std::string> startWaiting(const DatabaseServer& server, Client& client,
+                                      const std::string& sql, const std::string& event);
+
+/// Runs a canceller or a like job with a patient waiter.
+void runJob(const std::function<void(Waiter&)>& job);
 
 /// The `SqlError` that `work` throws; one without an SQLSTATE if it throws none.
 SqlError errorOf(const std::function<void()>& work);

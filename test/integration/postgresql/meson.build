@@ -1,8 +1,11 @@
 test_suites += {
   'integration_postgresql': files(
+    'activity_test.cpp',
     'cancel_test.cpp',
     'client.cpp',
     'connect_test.cpp',
+    'errors_test.cpp',
+    'memory_test.cpp',
     'parameters_test.cpp',
     'replication_test.cpp',
     'session_test.cpp',

@@ -89,7 +89,8 @@ TEST_CASE("a reset restores the configured session and keeps the plans") {
         (SELECT count(*) FROM pg_prepared_statements)))";
     const std::string configured = client.value(state);
     CHECK(configured.starts_with("app it's \"odd serializable"));
-    for (const std::string more : {"", "PREPARE mine AS SELECT 1"}) {
+    for (const std::string more : {"", "PREPARE mine AS SELECT 1",
+                                   R"(DO $$BEGIN EXECUTE 'PREPARE "a;""B" AS SELECT 1'; END$$)"}) {
       client.script(R"(
         CREATE TEMP TABLE scratch (a int); SET search_path = public; SET TIME ZONE 'Asia/Tokyo';
         SET default_transaction_isolation = 'read committed'; SELECT pg_advisory_lock(1);
@@ -99,6 +100,29 @@ TEST_CASE("a reset restores the configured session and keeps the plans") {
       CHECK(client.value(state) == configured);
     }
     CHECK_THROWS_AS(Client(server.url(), {.catalog = "postgres", .schema = ""}), ConnectError);
+  });
+}
+
+TEST_CASE("a change of session state that the server reports is noticed") {
+  onEachPostgres([](DatabaseServer& server) {
+    Client client{server.url(), {.catalog = "", .schema = "public"}};
+    for (const bool reading : {true, false, true, false}) {
+      client->refuseWrites(reading, client.waiter());
+      client->begin({.isolation = Isolation::serializable}, client.waiter());
+      client.script("SET LOCAL TimeZone = 'Asia/Tokyo'; DECLARE c CURSOR FOR SELECT 1");
+      client->commit(client.waiter());
+      CHECK_FALSE(client->sessionChanged());
+    }
+    for (const char* change : {"SET work_mem = '5MB'", "RESET ALL", "LISTEN news",
+                               "PREPARE p AS SELECT 1", "DECLARE c CURSOR WITH HOLD FOR SELECT 1",
+                               "DISCARD ALL", "SELECT set_config('TimeZone', 'Asia/Tokyo', false)",
+                               "DO $$ BEGIN SET default_transaction_read_only = on; END $$"}) {
+      INFO(change);
+      client.query(change);
+      CHECK(client->sessionChanged());
+      client->reset(client.waiter());
+      CHECK_FALSE(client->sessionChanged());
+    }
   });
 }
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "drivers/postgresql/wire.hpp"
+
+// Which server process a connection leads to, and what another connection can see of it.
+
+namespace hads::detail::pg {
+
+/// What the server says of a session that has just logged in.
+struct Introduction {
+  /// Whether the server process is not the one announced at login, as behind a pooler.
+  bool pooled = false;
+  /// When the process started, in microseconds since 1970. Zero if pooled or unknown.
+  std::int64_t started = 0;
+  /// For `askActivity`. Empty if pooled or unknown.
+  std::string sessionId;
+  /// Whether `extra_float_digits` is so low that floats would lose digits as text.
+  bool roundsFloats = false;
+};
+
+/// Whether the process number announced at login is too large for a real one. PgBouncer announces
+/// a random number, so this recognises it 998 times in 1,000 without a query.
+bool announcesMadeUpPid(const Wire& wire) noexcept;
+
+/// Costs one round trip. A server that refuses the query gives an empty introduction.
+Introduction askIntroduction(Wire& wire, Waiter& waiter);
+
+/// As `DriverConnection::activityOf`.
+SessionActivity askActivity(Wire& wire, std::string_view sessionId, Waiter& waiter);
+
+}  // namespace hads::detail::pg
