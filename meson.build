@@ -29,6 +29,8 @@ threads_dep = dependency('threads')
 sqlite_dep = dependency('sqlite3')
 fmt_dep = dependency('fmt')
 json_dep = dependency('nlohmann_json')
+# utfcpp is header-only and has no pkg-config file.
+cpp.has_header('utf8.h', required: true)
 libpq_dep = dependency('libpq', required: get_option('postgresql'), include_type: 'system')
 mariadb_dep = dependency('libmariadb', required: get_option('mariadb'), include_type: 'system')
 prometheus_dep = dependency('prometheus-cpp-core', required: get_option('prometheus'))

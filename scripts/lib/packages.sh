@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034  # The lists are read by the scripts that source this file.
 # The Debian 12 packages that each job needs, and the one function that installs them.
 
-library_packages=(g++ meson ninja-build pkg-config libsqlite3-dev libfmt-dev nlohmann-json3-dev)
+library_packages=(g++ meson ninja-build pkg-config libsqlite3-dev libfmt-dev nlohmann-json3-dev
+  libutfcpp-dev)
 feature_packages=(libpq-dev libmariadb-dev libzookeeper-mt-dev cppzmq-dev prometheus-cpp-dev
   libcli11-dev)
 server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer libzookeeper-java
