@@ -9,7 +9,7 @@
 
 #include "base/ascii.hpp"
 #include "base/text.hpp"
-#include "config/properties.hpp"
+#include "base/utf8.hpp"
 #include "hads/error.hpp"
 
 namespace hads::detail::zookeeper {
@@ -30,12 +30,12 @@ std::vector<std::string_view> piecesOf(std::string_view text, char separator) {
 }
 
 /// The server refuses control characters, and everything from U+D800 to U+F8FF and from U+FFF0.
+/// Invalid UTF-8 counts as refused.
 bool hasRefusedCharacter(std::string_view name) {
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    const std::string_view rest = name.substr(i);
-    if (rest < " " || (rest >= "\x7f" && rest < "\x80")) return true;
-    if (rest >= "\xc2\x80" && rest < "\xc2\xa0") return true;
-    if ((rest >= "\xed\xa0" && rest < "\xef\xa4") || rest >= "\xef\xbf\xb0") return true;
+  while (!name.empty()) {
+    const char32_t code = takeCodePoint(name).value_or(0);
+    const bool control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+    if (control || (code >= 0xD800 && code <= 0xF8FF) || code >= 0xFFF0) return true;
   }
   return false;
 }
@@ -104,7 +104,7 @@ void checkZnodeName(std::string_view name) {
   if (name.size() > kMaxNameBytes)
     throw ConfigError{fmt::format("a znode's name can have at most {} bytes", kMaxNameBytes)};
   if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos ||
-      !isUtf8(name) || hasRefusedCharacter(name))
+      hasRefusedCharacter(name))
     throw ConfigError{fmt::format("ZooKeeper does not accept '{}' as a name", printable(name))};
 }
 

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "base/ascii.hpp"
+#include "base/utf8.hpp"
 #include "config/json.hpp"
 #include "config/node_check.hpp"
 #include "endpoint/url.hpp"

@@ -3,6 +3,8 @@ hads_sources += files(
   'fork.cpp',
   'local_file.cpp',
   'names.cpp',
+  'plain_text.cpp',
   'text.cpp',
+  'utf8.cpp',
   'wording.cpp',
 )

@@ -3,29 +3,26 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
+
+#include "base/utf8.hpp"
 
 namespace hads::detail {
 namespace {
 
-/// The length of the harmless UTF-8 character that starts `text`; 0 if there is none.
-std::size_t harmlessLength(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-
-  const std::size_t length = 2 + std::size_t{lead >= 0xE0} + std::size_t{lead >= 0xF0};
-  if (text.size() < length) return 0;
-  unsigned code = lead & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-    code = (code << 6U) | (byte(i) & 0x3FU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool invalid = overlong || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF);
+/// False for control characters, and for those that break a line or reorder the text around them.
+bool isHarmless(char32_t code) {
+  const bool control = code < 0x20 || (code >= 0x7F && code < 0xA0);
   const bool reordersText =
       (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return invalid || code < 0xA0 || reordersText ? 0 : length;
+  return !control && !reordersText;
+}
+
+/// The length of the harmless character that starts `text`; 0 if there is none.
+std::size_t harmlessLength(std::string_view text) {
+  std::string_view rest = text;
+  const std::optional<char32_t> code = takeCodePoint(rest);
+  return code && isHarmless(*code) ? text.size() - rest.size() : 0;
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "hads/error.hpp"
 
 namespace hads::cli {
@@ -40,12 +41,10 @@ std::string coloured(std::string_view text, Style style) {
 std::size_t displayWidth(std::string_view text) {
   static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const std::string shown = detail::printable(text);
-  std::wstring wide(shown.size(), L'\0');
+  std::wstring wide;
+  for (std::string_view rest = shown; const auto code = detail::takeCodePoint(rest);)
+    wide += static_cast<wchar_t>(*code);
   const locale_t previous = uselocale(utf8);
-  std::mbstate_t state{};
-  const char* start = shown.c_str();
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): it is unsafe only without a state of its own.
-  std::mbsrtowcs(wide.data(), &start, wide.size(), &state);
   const int width = wcswidth(wide.c_str(), wide.size());
   uselocale(previous);
   return width < 0 ? shown.size() : static_cast<std::size_t>(width);

@@ -7,6 +7,7 @@
 
 #include "base/ascii.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "base/wording.hpp"
 #include "config/json.hpp"
 #include "endpoint/expansion.hpp"
@@ -190,7 +191,7 @@ void Document::throwIfFaulty() const {
 
 void Document::Remarks::add(int line, std::string_view message) {
   constexpr std::size_t kLongest = 1000;
-  if (first.emplace(line, message.substr(0, kLongest)).second) ++count;
+  if (first.emplace(line, truncateUtf8(message, kLongest)).second) ++count;
   if (first.size() > kMaxRemarks) first.erase(std::prev(first.end()));
 }
 

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <utility>
+
+#include "base/utf8.hpp"
 
 namespace hads::detail {
 namespace {
@@ -14,42 +16,15 @@ namespace {
 constexpr std::string_view kPropertyBlanks = " \t\f";
 constexpr std::string_view kEscapeLetters = "tnrf";
 constexpr std::string_view kEscapedControls = "\t\n\r\f";
-constexpr std::uint32_t kHighSurrogates = 0xD800;
-constexpr std::uint32_t kLowSurrogates = 0xDC00;
-constexpr std::uint32_t kSupplementary = 0x10000;
 
 bool isPropertyBlank(char c) { return kPropertyBlanks.find(c) != std::string_view::npos; }
-bool isSurrogate(std::uint32_t code, std::uint32_t half) { return (code & ~0x3FFU) == half; }
 
 void skipBlanks(std::string_view& text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kPropertyBlanks)));
 }
 
-void appendUtf8(std::string& out, std::uint32_t code) {
-  constexpr std::array<std::uint32_t, 4> kLeads{0, 0xC0, 0xE0, 0xF0};
-  const unsigned tail = unsigned{code >= 0x80} + unsigned{code >= 0x800} + unsigned{code > 0xFFFF};
-  out += static_cast<char>(kLeads.at(tail) | (code >> (6 * tail)));
-  for (unsigned i = tail; i-- > 0;) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-}
-
-std::optional<std::uint32_t> takeCodePoint(std::string_view& text) noexcept {
-  constexpr std::array<std::uint32_t, 4> kSmallest{0, 0x80, 0x800, kSupplementary};
-  std::uint32_t code = static_cast<unsigned char>(text.front());
-  const unsigned tail = unsigned{code >= 0xC0} + unsigned{code >= 0xE0} + unsigned{code >= 0xF0};
-  if ((code >= 0x80 && tail == 0) || code >= 0xF8 || text.size() <= tail) return std::nullopt;
-  if (tail > 0) code &= 0x3FU >> tail;
-  for (const char c : text.substr(1, tail)) {
-    if ((c & 0xC0) != 0x80) return std::nullopt;
-    code = (code << 6) | static_cast<std::uint32_t>(c & 0x3F);
-  }
-  if (code < kSmallest[tail] || code > 0x10FFFF) return std::nullopt;
-  if (isSurrogate(code, kHighSurrogates) || isSurrogate(code, kLowSurrogates)) return std::nullopt;
-  text.remove_prefix(tail + 1);
-  return code;
-}
-
-std::uint32_t takeUtf16Unit(std::string_view& text, int line) {
-  std::uint32_t unit = 0;
+char16_t takeUtf16Unit(std::string_view& text, int line) {
+  std::uint16_t unit = 0;
   if (text.size() < 4 ||
       std::from_chars(text.begin(), text.begin() + 4, unit, 16).ptr != text.begin() + 4)
     throw SyntaxError{line, R"(\u needs four hexadecimal digits; write a backslash as \\)"};
@@ -57,28 +32,27 @@ std::uint32_t takeUtf16Unit(std::string_view& text, int line) {
   return unit;
 }
 
-std::uint32_t takeUnicodeEscape(std::string_view& text, int line) {
-  const std::uint32_t unit = takeUtf16Unit(text, line);
-  if (isSurrogate(unit, kHighSurrogates) && text.starts_with("\\u")) {
+/// Takes all the escapes in a row, because one character may need two of them.
+std::string takeUnicodeEscapes(std::string_view& text, int line) {
+  std::u16string units;
+  while (text.starts_with("\\u")) {
     text.remove_prefix(2);
-    const std::uint32_t low = takeUtf16Unit(text, line);
-    if (isSurrogate(low, kLowSurrogates))
-      return kSupplementary + ((unit - kHighSurrogates) << 10) + (low - kLowSurrogates);
+    units += takeUtf16Unit(text, line);
   }
-  if (isSurrogate(unit, kHighSurrogates) || isSurrogate(unit, kLowSurrogates))
-    throw SyntaxError{line, R"(a \u escape is half of a surrogate pair)"};
-  return unit;
+  std::optional<std::string> characters = fromUtf16(units);
+  if (!characters) throw SyntaxError{line, R"(a \u escape is half of a surrogate pair)"};
+  return std::move(*characters);
 }
 
 /// Moves one character or escape to `out`.
 void takeCharacter(std::string_view& text, std::string& out, int line) {
+  if (text.starts_with("\\u")) {
+    out += takeUnicodeEscapes(text, line);
+    return;
+  }
   const bool escaped = text.front() == '\\' && text.size() > 1;
   const char c = text[escaped ? 1 : 0];
   text.remove_prefix(escaped ? 2 : 1);
-  if (escaped && c == 'u') {
-    appendUtf8(out, takeUnicodeEscape(text, line));
-    return;
-  }
   const auto letter = escaped ? kEscapeLetters.find(c) : std::string_view::npos;
   out += letter == std::string_view::npos ? c : kEscapedControls[letter];
 }
@@ -112,17 +86,13 @@ bool isContinued(std::string_view line) {
 }
 
 void appendEscaped(std::string& out, std::string_view text) {
-  while (!text.empty()) {
-    const std::optional<std::uint32_t> code = takeCodePoint(text);
-    if (!code) throw ConfigError{"a key or value is not UTF-8"};
-    if (*code >= kSupplementary) {
-      const std::uint32_t offset = *code - kSupplementary;
-      out += fmt::format("\\u{:04X}\\u{:04X}", kHighSurrogates + (offset >> 10),
-                         kLowSurrogates + (offset & 0x3FF));
-    } else if (*code < 0x20 || *code > 0x7E) {
-      out += fmt::format("\\u{:04X}", *code);
+  const std::optional<std::u16string> units = toUtf16(text);
+  if (!units) throw ConfigError{"a key or value is not UTF-8"};
+  for (const char16_t unit : *units) {
+    if (unit < 0x20 || unit > 0x7E) {
+      out += fmt::format("\\u{:04X}", unsigned{unit});
     } else {
-      const auto c = static_cast<char>(*code);
+      const auto c = static_cast<char>(unit);
       // An opening brace would make the text look like JSON.
       if (std::string_view{" \\=:#!{"}.find(c) != std::string_view::npos) out += '\\';
       out += c;
@@ -131,22 +101,6 @@ void appendEscaped(std::string& out, std::string_view text) {
 }
 
 }  // namespace
-
-SyntaxError::SyntaxError(int line, const std::string& cause)
-    : ConfigError{fmt::format("line {}: {}", line, cause)}, line_{line}, cause_{cause} {}
-
-std::string_view plainText(std::string_view bytes) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-    throw SyntaxError{1, "the text is UTF-16; save it as UTF-8"};
-  if (const auto nul = bytes.find('\0'); nul != std::string_view::npos) {
-    const std::string_view before = bytes.substr(0, nul);
-    throw SyntaxError{1 + static_cast<int>(std::count(before.begin(), before.end(), '\n')),
-                      "a NUL byte: this is UTF-16 or binary data, and must be UTF-8 text"};
-  }
-  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
-  return bytes;
-}
 
 std::vector<Entry> parseProperties(std::string_view text) {
   text = plainText(text);
@@ -182,12 +136,6 @@ std::string writeProperties(const Properties& properties) {
     out += '\n';
   }
   return out;
-}
-
-bool isUtf8(std::string_view text) noexcept {
-  while (!text.empty())
-    if (!takeCodePoint(text)) return false;
-  return true;
 }
 
 }  // namespace hads::detail

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/plain_text.hpp"
 #include "hads/config.hpp"
-#include "hads/error.hpp"
 
 namespace hads::detail {
 
@@ -22,20 +22,6 @@ struct Entry {
   std::size_t looseBlanks = 0;
 };
 
-/// Text that cannot be taken apart. The message quotes none of it.
-class SyntaxError : public ConfigError {
- public:
-  SyntaxError(int line, const std::string& cause);
-
-  int line() const noexcept { return line_; }
-  /// The message without the line.
-  const std::string& cause() const noexcept { return cause_; }
-
- private:
-  int line_;
-  std::string cause_;
-};
-
 /// Reads the grammar of `java.util.Properties`, after a byte order mark if there is one. Entries
 /// come in order, repeated keys included. Other bytes than ASCII pass through unchecked: see
 /// `isUtf8`. Throws `SyntaxError`.
@@ -44,10 +30,5 @@ std::vector<Entry> parseProperties(std::string_view text);
 /// ASCII text that Java reads back exactly, whatever encoding it assumes. Throws `ConfigError` if
 /// a key or value is not UTF-8.
 std::string writeProperties(const Properties& properties);
-
-bool isUtf8(std::string_view text) noexcept;
-
-/// The text without a byte order mark. Throws `SyntaxError` for UTF-16 and binary data.
-std::string_view plainText(std::string_view bytes);
 
 }  // namespace hads::detail

@@ -6,8 +6,8 @@
 
 #include "base/ascii.hpp"
 #include "base/local_file.hpp"
+#include "base/plain_text.hpp"
 #include "base/text.hpp"
-#include "config/properties.hpp"
 #include "endpoint/url.hpp"
 #include "hads/error.hpp"
 

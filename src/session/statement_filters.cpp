@@ -6,24 +6,20 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "hads/error.hpp"
 #include "session/slow_statement.hpp"
 
 namespace hads {
 namespace {
 
-/// The first 1,024 bytes, less a character that they would cut in two.
-std::string_view openingOf(std::string_view sql) noexcept {
-  std::size_t length = 1024;
-  if (sql.size() <= length) return sql;
-  while (length > 1021 && (static_cast<unsigned char>(sql[length]) & 0xc0U) == 0x80) --length;
-  return sql.substr(0, length);
-}
+constexpr std::size_t kLongestSqlShown = 1024;
 
 }  // namespace
 
 std::string detail::describeSlowStatement(std::string_view redactedSql, Duration elapsed) {
-  return fmt::format("a statement took {}: {}", describe(elapsed), openingOf(redactedSql));
+  return fmt::format("a statement took {}: {}", describe(elapsed),
+                     detail::truncateUtf8(redactedSql, kLongestSqlShown));
 }
 
 SlowQueryLog::SlowQueryLog(Duration threshold, std::function<void(const Event&)> sink)
@@ -57,7 +53,7 @@ void StatementStatistics::clear() {
 }
 
 void StatementStatistics::afterExecute(const StatementInfo& statement, const Outcome& outcome) {
-  const std::string_view sql = openingOf(statement.redactedSql);
+  const std::string_view sql = detail::truncateUtf8(statement.redactedSql, kLongestSqlShown);
   const std::lock_guard lock{mutex_};
   auto found = entries_.find(sql);
   if (found == entries_.end()) {

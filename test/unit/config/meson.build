@@ -14,5 +14,6 @@ test_suites += {
     'secrets_test.cpp',
     'settings_test.cpp',
     'url_test.cpp',
+    'utf8_test.cpp',
   ),
 }
