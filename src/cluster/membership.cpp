@@ -211,7 +211,8 @@ void Membership::put(Wanted wanted, Aftermath& aftermath) {
     runtime_->raise(Severity::info, replaced ? EventKind::nodeChanged : EventKind::nodeAdded, name,
                     (replaced ? "replaced by a new pool, at " : "added, at ") + node->displayUrl());
     if (!wanted.checked.notice.empty()) {
-      runtime_->raise(Severity::info, EventKind::configuration, name, wanted.checked.notice);
+      runtime_->raise(wanted.checked.noticeSeverity, EventKind::configuration, name,
+                      wanted.checked.notice);
     }
   }
   member.listing = listingFor(std::move(node), wanted.config);

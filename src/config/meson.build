@@ -11,4 +11,5 @@ hads_sources += files(
   'settings.cpp',
   'settings_table.cpp',
   'spelling.cpp',
+  'tuning_parameters.cpp',
 )

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "config/settings.hpp"
+#include "config/tuning_parameters.hpp"
 #include "drivers/built_in.hpp"
 #include "endpoint/driver_registry.hpp"
 #include "endpoint/url.hpp"
@@ -59,6 +60,21 @@ void checkOwnKeys(NodeConfig node) {
       throw ConfigError{fmt::format("{} ({}) {}", setting.name, setting.text(), fault)};
 }
 
+void describeSkipped(const std::vector<std::string>& parameters, CheckedNode& checked) {
+  std::string all;
+  std::string weighty;
+  for (const std::string& name : parameters) {
+    appendListed(all, ", ", printable(name));
+    if (!onlyTunesDriver(name)) appendListed(weighty, ", ", printable(name));
+  }
+  if (!all.empty()) checked.notice = "these URL parameters have no effect here: " + all;
+  if (weighty.empty()) return;
+  checked.notice += fmt::format(
+      "; without {}, times, text or statements may not mean what they did with the Java driver",
+      weighty);
+  checked.noticeSeverity = Severity::warning;
+}
+
 CheckedNode checkUnnamed(const NodeConfig& node, const PoolConfig& defaults) {
   checkOwnKeys(node);
   const Endpoint endpoint = resolveEndpoint(node);
@@ -69,9 +85,7 @@ CheckedNode checkUnnamed(const NodeConfig& node, const PoolConfig& defaults) {
   checked.pool.queryTimeout = report.queryTimeout.value_or(checked.pool.queryTimeout);
   throwIfAny(findFaults(checked.pool));
 
-  std::string skipped;
-  for (const std::string& name : report.skipped) appendListed(skipped, ", ", printable(name));
-  if (!skipped.empty()) checked.notice = "these URL parameters have no effect here: " + skipped;
+  describeSkipped(report.skipped, checked);
   return checked;
 }
 

@@ -17,6 +17,8 @@ struct CheckedNode {
   std::string displayUrl;
   /// Names the URL parameters that are skipped. Empty if there are none.
   std::string notice;
+  /// A warning unless the skipped parameters only tune a Java driver.
+  Severity noticeSeverity = Severity::info;
 };
 
 /// The endpoint for one new connection, with `${env:..}` and `${file:..}` read afresh. Throws

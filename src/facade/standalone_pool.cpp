@@ -38,7 +38,7 @@ StandalonePool::StandalonePool(NodeConfig node, const PoolConfig& defaults, cons
   pool_ = Pool::open(runtime_, node_, checked_, hooks);
   slots_ = pool_->firstSlots();
   if (!checked_.notice.empty()) {
-    pool_->host().raise(Severity::info, EventKind::configuration, checked_.notice);
+    pool_->host().raise(checked_.noticeSeverity, EventKind::configuration, checked_.notice);
   }
   pool_->resume();
 }
