@@ -87,6 +87,7 @@ library_folders = [
   'src/calls',
   'src/config',
   'selectors',
+  'listeners',
   'listeners/file',
   'listeners/zookeeper',
   'src/control',

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "listeners/file/file_follower.hpp"
+#include "listeners/table.hpp"
 #include "runtime/thread.hpp"
 
 namespace hads {
@@ -15,7 +16,7 @@ constexpr std::chrono::milliseconds kSettleTime{100};
 constexpr int kWriterPatience = 50;
 
 FileSource sourceWithPrefix(const std::string& path, const std::string& prefix) {
-  FileSource source = sourceAt(path);
+  FileSource source = sourceAt(path, defaultSettings());
   if (!prefix.empty()) source.prefix = prefix;
   return source;
 }

@@ -36,7 +36,9 @@ FileReading takeReading(const FileSource& source) {
   }
 }
 
-FileTracker::FileTracker(FileSource source) : source_{std::move(source)} {}
+FileTracker::FileTracker(FileSource source) : source_{std::move(source)} {
+  settingsInForce_.listeners = source_.defaults.listeners;
+}
 
 FileTracker::FileTracker(FileSource source, std::string text, FileContent first)
     : source_{std::move(source)},
@@ -84,7 +86,7 @@ FileContent FileTracker::parse(const FileReading& reading, const PoolUpdater& up
   if (!reading.error.empty()) throw ConfigError{reading.error};
   FileSource source = source_;
   source.allowEmpty = updater.allowsEmpty();
-  // The cut may have taken the line that asks for the marker.
+  // A file that was cut short may have lost the line that asks for the end marker.
   source.defaults.requireEnd = good_ && good_->settings.requireEnd;
   return readContent(reading.text, source);
 }
@@ -104,8 +106,8 @@ void FileTracker::publish(PoolUpdater& updater) {
     if (std::ranges::find(reported_, warning) == reported_.end())
       updater.report(Severity::warning, warning);
   reported_ = std::move(warnings);
-  // Turning to ZooKeeper needs a restart; until then the nodes stay.
-  if (!good_->nodes.empty() || good_->settings.zookeeper.connect.empty())
+  // Turning to another listener needs a restart; until then the nodes stay.
+  if (!good_->nodes.empty() || chosenListener(good_->settings) == nullptr)
     updater.replaceAll(nodesWithPoolSettings(*good_));
 }
 

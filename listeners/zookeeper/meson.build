@@ -1,3 +1,4 @@
+hads_sources += files('settings.cpp')
 if zookeeper_dep.found()
   hads_sources += files(
     'client.cpp',

@@ -27,7 +27,7 @@ void readSetting(Document& document, const Entry& entry, const SettingTable& tab
     document.unknownKey(entry, fmt::format("{}{}", kOwnKeys, nearest(name, namesOf(table))));
 }
 
-/// `had.maxActive` belongs to no other application.
+/// Reports a key such as `had.maxActive`, which is a misspelling and not another application's.
 void checkForSlip(Document& document, const Entry& entry, const SettingTable& table) {
   std::string_view name = entry.key;
   const std::string_view head = ascii::takeUntil(name, '.');
@@ -44,12 +44,25 @@ int lineOf(const Document::Lines& lines, std::string_view name) {
   return found == lines.end() ? 0 : found->second;
 }
 
-void checkZookeeper(Document& document, const Settings& settings, const Document::Lines& lines) {
-  if (!settings.zookeeper.connect.empty()) return;
-  for (const auto& [name, line] : lines)
-    if (name.starts_with("zookeeper."))
-      document.warn(
-          line, fmt::format("hads.{} has no effect while hads.zookeeper.connect is empty", name));
+/// Only one listener can be chosen, and the keys of the others have no effect.
+void checkListeners(Document& document, Settings& settings, const Document::Lines& lines) {
+  std::string_view chosenBy;
+  for (ListenerSettings& listener : settings.listeners) {
+    const SettingTable rows = listener.rows(listener.values);
+    const std::string_view first = rows.front().name;
+    if (rows.front().text().empty()) {
+      for (const Setting& row : rows)
+        if (lines.contains(row.name))
+          document.warn(
+              lines.at(row.name),
+              fmt::format("hads.{} has no effect while hads.{} is empty", row.name, first));
+    } else if (chosenBy.empty()) {
+      chosenBy = first;
+    } else {
+      document.fault(lineOf(lines, first),
+                     fmt::format("hads.{} cannot stand beside hads.{}", first, chosenBy));
+    }
+  }
 }
 
 void checkCredentials(Document& document, const Settings& settings, const Document::Lines& lines) {
@@ -66,7 +79,6 @@ void checkCredentials(Document& document, const Settings& settings, const Docume
 
 void anchorPaths(Settings& settings, const std::string& directory) {
   constexpr std::string_view kIpc = "ipc://";
-  settings.zookeeper.directory = directory;
   if (directory.empty()) return;
   ControlConfig& control = settings.config.control;
   if (!control.keyFile.empty()) control.keyFile = absolutePath(control.keyFile, directory);
@@ -81,7 +93,7 @@ std::string withoutFinalDot(std::string prefix) {
   return prefix;
 }
 
-/// Nothing else is worth saying about half a file.
+/// Throws this fault alone, because the other faults of an incomplete file would mislead.
 void requireEndMarker(const Document& document, const Settings& settings,
                       const FileSource& source) {
   const std::vector<Entry>& entries = document.entries();
@@ -111,9 +123,9 @@ std::shared_ptr<DataSourceSelector> makeSelector(const Settings& settings) {
 
 }  // namespace
 
-FileSource sourceAt(const std::string& path) {
+FileSource sourceAt(const std::string& path, Settings defaults) {
   if (path.empty()) throw ConfigError{"the path of the configuration file is empty"};
-  return {.name = path, .absolutePath = absolutePath(path)};
+  return {.name = path, .absolutePath = absolutePath(path), .defaults = std::move(defaults)};
 }
 
 bool isSettingKey(std::string_view key) {
@@ -135,11 +147,10 @@ void finishSettings(Document& document, Settings& settings, const Document::Line
   for (const SettingFault& fault : findFaults(settings))
     document.fault(std::max(lineOf(lines, fault.name), lineOf(lines, fault.other)), fault.message);
   for (const auto& [name, line] : lines) settings.given.emplace(name);
-  checkZookeeper(document, settings, lines);
+  checkListeners(document, settings, lines);
   checkCredentials(document, settings, lines);
   anchorPaths(settings, document.directory());
   settings.config.prefix = withoutFinalDot(settings.config.prefix);
-  settings.zookeeper.prefix = settings.config.prefix;
 }
 
 FileContent readContent(std::string_view text, const FileSource& source) {
@@ -153,7 +164,7 @@ FileContent readContent(std::string_view text, const FileSource& source) {
   Settings forNodes = content.settings;
   if (source.prefix) forNodes.config.prefix = withoutFinalDot(*source.prefix);
   content.nodes = readNodes(document, forNodes);
-  if (content.nodes.empty() && forNodes.zookeeper.connect.empty() && !document.faulty()) {
+  if (content.nodes.empty() && chosenListener(forNodes) == nullptr && !document.faulty()) {
     const std::string why = whyNoNodes(document, forNodes.config.prefix);
     if (source.allowEmpty.value_or(forNodes.config.allowEmptyPoolWhenUpdate))
       document.warn(0, why);

@@ -32,7 +32,7 @@ struct FileContent {
   std::vector<std::string> warnings{};
 };
 
-FileSource sourceAt(const std::string& path);
+FileSource sourceAt(const std::string& path, Settings defaults);
 
 /// Reads the text of a file. Throws `ConfigError` with every fault found.
 FileContent readContent(std::string_view text, const FileSource& source);

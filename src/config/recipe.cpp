@@ -18,10 +18,10 @@ namespace {
 
 /// Everything that the factory's keys set.
 struct Draft {
-  NodeConfig node;
-  Settings settings;
-  std::optional<SourceKind> kind;
-  std::string nodeFile;
+  NodeConfig node{};
+  Settings settings{};
+  std::optional<SourceKind> kind{};
+  std::string nodeFile{};
 };
 
 /// The keys that every dialect has.
@@ -44,8 +44,8 @@ SettingTable bareSettings(Draft& draft, const Dialect& dialect) {
   return dialect.keys.empty() ? everySetting(draft) : commonSettings(draft);
 }
 
-std::vector<std::string_view> knownKeys(const Dialect& dialect) {
-  Draft draft;
+std::vector<std::string_view> knownKeys(const Dialect& dialect, const Settings& defaults) {
+  Draft draft{.settings = defaults};
   std::vector<std::string_view> keys = activeKeysOf(dialect);
   for (const std::string_view name : namesOf(bareSettings(draft, dialect))) keys.push_back(name);
   return keys;
@@ -64,13 +64,13 @@ std::string hostInUrl(const std::string& host) {
 
 class RecipeReader {
  public:
-  RecipeReader(Document& document, const Dialect& dialect)
+  RecipeReader(Document& document, const Dialect& dialect, const Settings& defaults)
       : document_{document},
         dialect_{dialect},
         draft_{.node = {.origin = document.origin(), .directory = document.directory()},
-               .settings = {.config = {.pool = dialect.defaults}},
-               .kind = {},
-               .nodeFile = {}} {}
+               .settings = defaults} {
+    draft_.settings.config.pool = dialect.defaults;
+  }
 
   Recipe read() {
     for (const Entry& entry : document_.entries()) sort(entry);
@@ -145,7 +145,9 @@ class RecipeReader {
   }
 
   void apply(const DialectKey& row) {
-    Setting setting = *findSetting(every_, row.setting);
+    const Setting* const found = findSetting(every_, row.setting);
+    if (found == nullptr) return;
+    Setting setting = *found;
     setting.alias = row.alias;
     const std::optional<bool> state = stateOf(row.switches);
     if (state == false) setting.assign("0");
@@ -193,10 +195,9 @@ class RecipeReader {
   Recipe singleNode() {
     Recipe recipe{.kind = draft_.kind.value_or(SourceKind::pooled)};
     const int line = lines_.at("url");
-    if (firstNodeKey_ != nullptr || !draft_.nodeFile.empty() || followsZookeeper())
-      document_.fault(line,
-                      "url is for one database; it cannot stand beside NAME.url keys, a "
-                      "dataSourceFile or ZooKeeper");
+    if (firstNodeKey_ != nullptr || !draft_.nodeFile.empty() || hasListener())
+      document_.fault(line, fmt::format("url is for one database; it cannot stand beside {}",
+                                        otherSourceOfNodes()));
     if (recipe.kind != SourceKind::highAvailable)
       noteRoutingKeys();
     else if (draft_.node.name.empty())
@@ -221,7 +222,7 @@ class RecipeReader {
   Recipe severalNodes() {
     Recipe recipe{.kind = SourceKind::highAvailable};
     shareWithNodes();
-    const bool listed = firstNodeKey_ != nullptr || followsZookeeper();
+    const bool listed = firstNodeKey_ != nullptr || hasListener();
     if (!listed && draft_.nodeFile.empty() && draft_.kind == SourceKind::highAvailable)
       draft_.nodeFile = "ha-datasource.properties";
     if (!draft_.nodeFile.empty())
@@ -230,7 +231,7 @@ class RecipeReader {
 
     if (listed && !draft_.nodeFile.empty())
       document_.fault(lines_["dataSourceFile"],
-                      "dataSourceFile cannot stand beside NAME.url keys or ZooKeeper");
+                      fmt::format("dataSourceFile cannot stand beside {}", otherSourceOfNodes()));
     if (document_.faulty()) return recipe;
     if (draft_.kind.value_or(recipe.kind) != recipe.kind || (!listed && draft_.nodeFile.empty()))
       document_.fault(0, "there is no url");
@@ -247,15 +248,21 @@ class RecipeReader {
     if (!node.password.empty()) settings.credentials.password = node.password;
     settings.driverOptions = node.driverOptions;
     // A request for TLS may be among them, so they cannot be dropped with a notice.
-    if (followsZookeeper() && !node.driverOptions.empty())
+    if (hasListener() && !node.driverOptions.empty())
       document_.fault(
-          0, "driver options do not reach nodes from ZooKeeper; put them in the urlTemplate");
+          0, fmt::format("driver options do not reach nodes from {}; put them in the urlTemplate",
+                         chosenListener(settings)->title));
     for (const std::string_view name : {"name", "driver", "weight", "group", "priority", "role"})
       if (const auto given = lines_.find(name); given != lines_.end())
         document_.warn(given->second, fmt::format("{} has no effect: each node has its own", name));
   }
 
-  bool followsZookeeper() const { return !draft_.settings.zookeeper.connect.empty(); }
+  bool hasListener() const { return chosenListener(draft_.settings) != nullptr; }
+
+  std::string_view otherSourceOfNodes() const {
+    if (hasListener()) return chosenListener(draft_.settings)->title;
+    return firstNodeKey_ != nullptr ? "NAME.url keys" : "a dataSourceFile";
+  }
 
   Document& document_;
   const Dialect& dialect_;
@@ -263,7 +270,7 @@ class RecipeReader {
   SettingTable bare_ = bareSettings(draft_, dialect_);
   SettingTable every_ = everySetting(draft_);
   std::vector<std::string_view> dialectKeys_ = activeKeysOf(dialect_);
-  std::vector<std::string_view> known_ = knownKeys(dialect_);
+  std::vector<std::string_view> known_ = knownKeys(dialect_, draft_.settings);
   std::map<std::string_view, std::vector<const Entry*>> given_;
   Document::Lines lines_;
   const Entry* firstNodeKey_ = nullptr;
@@ -274,13 +281,14 @@ class RecipeReader {
 Recipe readRecipe(std::vector<Entry> entries, const FileSource& source,
                   const FactoryOptions& options) {
   const Dialect dialect = dialectOf(options.dialect);
-  Document document{respell(std::move(entries), options.keyPrefix, dialect, knownKeys(dialect)),
-                    source.name, folderOf(source.absolutePath)};
+  Document document{
+      respell(std::move(entries), options.keyPrefix, dialect, knownKeys(dialect, source.defaults)),
+      source.name, folderOf(source.absolutePath)};
   if (document.entries().empty() && !options.keyPrefix.empty()) {
     document.fault(0, fmt::format("no key is under the prefix '{}'", options.keyPrefix));
     document.throwIfFaulty();
   }
-  return RecipeReader{document, dialect}.read();
+  return RecipeReader{document, dialect, source.defaults}.read();
 }
 
 }  // namespace hads::detail

@@ -253,6 +253,14 @@ std::string_view Setting::separator() const {
   return std::holds_alternative<Words>(field) ? "," : "";
 }
 
+const ListenerSettings* chosenListener(const Settings& settings) {
+  for (const ListenerSettings& listener : settings.listeners) {
+    std::any values = listener.values;
+    if (!listener.rows(values).front().text().empty()) return &listener;
+  }
+  return nullptr;
+}
+
 const Setting* findSetting(const SettingTable& table, std::string_view name) {
   for (const Setting& setting : table)
     if (setting.name == name || (!name.empty() && setting.alias.name == name)) return &setting;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <any>
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,15 +13,31 @@
 #include <vector>
 
 #include "hads/config.hpp"
-#include "hads/zookeeper.hpp"
 
-// Each setting is defined once, in settings_table.cpp. Parsing, range checks, a node's overrides
-// and the tables of docs/settings.md follow from its row.
+// Each setting is defined once, in settings_table.cpp or in its listener's folder. Parsing, range
+// checks, a node's overrides and the tables of docs/settings.md follow from its row.
 
 namespace hads::detail {
 
 enum class SelectorKind { random, stickyRandom, byName, leastBusy };
 enum class SourceKind { unpooled, pooled, highAvailable };
+
+struct Setting;
+using SettingTable = std::vector<Setting>;
+
+/// A listener that keys can ask for, with the values of those keys. Each listener's folder
+/// provides one, and listeners/table.cpp lists them.
+struct ListenerSettings {
+  /// For messages, such as "ZooKeeper".
+  std::string_view title;
+  /// The listener's own configuration struct.
+  std::any values;
+  /// The rows for `values`, named `GROUP.key`. Giving the first a value chooses this listener.
+  SettingTable (*rows)(std::any& values);
+  /// Relative paths start at `directory`. Throws `ConfigError`.
+  std::shared_ptr<NodeListener> (*make)(const std::any& values, const std::string& prefix,
+                                        const std::string& directory);
+};
 
 /// Everything that the `hads.*` keys set.
 struct Settings {
@@ -29,7 +47,7 @@ struct Settings {
   Credentials credentials{};
   /// For every node; its own win.
   Properties driverOptions{};
-  ZookeeperConfig zookeeper{};
+  std::vector<ListenerSettings> listeners{};
   bool requireEnd = false;
   bool end = false;
   /// The names of those that were set by a key.
@@ -92,17 +110,17 @@ struct Setting {
   std::string_view separator() const;
 };
 
-using SettingTable = std::vector<Setting>;
-
 SettingTable nodeSettings(NodeConfig& node);
 SettingTable poolSettings(PoolConfig& pool);
 SettingTable routingSettings(Settings& settings);
 SettingTable healthSettings(HealthConfig& health);
 SettingTable fileSettings(Settings& settings);
-SettingTable zookeeperSettings(ZookeeperConfig& zookeeper);
 SettingTable controlSettings(ControlConfig& control);
 /// Every `hads.*` key.
 SettingTable allSettings(Settings& settings);
+
+/// The listener that the keys ask for. Null if the nodes are listed in the file itself.
+const ListenerSettings* chosenListener(const Settings& settings);
 
 /// By name or alias. Null if there is none.
 const Setting* findSetting(const SettingTable& table, std::string_view name);

@@ -198,25 +198,6 @@ SettingTable fileSettings(Settings& settings) {
   };
 }
 
-SettingTable zookeeperSettings(ZookeeperConfig& zookeeper) {
-  return {
-      {"zookeeper.connect", &zookeeper.connect,
-       "`host:port,host:port`, then a chroot if any. Takes nodes from ZooKeeper."},
-      {"zookeeper.path", &zookeeper.path, "The parent of the znodes."},
-      {"zookeeper.urlTemplate", &zookeeper.urlTemplate,
-       "Makes a URL from a znode's `${host}`, `${port}` and `${database}`."},
-      {"zookeeper.sessionTimeout", &zookeeper.sessionTimeout, "The session timeout to ask for.",
-       kAMilliOrMore},
-      {"zookeeper.username", &zookeeper.username, "For digest authentication with ZooKeeper."},
-      {"zookeeper.password", &zookeeper.password, "For digest authentication with ZooKeeper."},
-      {"zookeeper.cacheFile", &zookeeper.cacheFile,
-       "Keeps the nodes for a start while ZooKeeper is down."},
-      {"zookeeper.gracePeriod", &zookeeper.gracePeriod,
-       "How long after an outage a live database is kept without its znode. Two session timeouts "
-       "if not set."},
-  };
-}
-
 SettingTable controlSettings(ControlConfig& control) {
   return {
       {"control",
@@ -235,8 +216,10 @@ SettingTable allSettings(Settings& settings) {
   SettingTable all = poolSettings(settings.config.pool);
   for (const SettingTable& part :
        {routingSettings(settings), healthSettings(settings.config.health), fileSettings(settings),
-        zookeeperSettings(settings.zookeeper), controlSettings(settings.config.control)})
+        controlSettings(settings.config.control)})
     all.insert(all.end(), part.begin(), part.end());
+  for (ListenerSettings& listener : settings.listeners)
+    for (const Setting& setting : listener.rows(listener.values)) all.push_back(setting);
   return all;
 }
 

@@ -4,6 +4,7 @@
 #include "config/recipe.hpp"
 #include "facade/from_file.hpp"
 #include "hads/high_available_data_source.hpp"
+#include "listeners/table.hpp"
 
 namespace hads {
 namespace detail {
@@ -23,9 +24,8 @@ Config configOf(Recipe recipe, const FileSource& source) {
   const std::string directory = folderOf(source.absolutePath);
   if (recipe.nodeFile.empty()) return fixedConfig(std::move(recipe.content), directory, origin);
 
-  FileSource nodeFile = sourceAt(recipe.nodeFile);
-  nodeFile.defaults = recipe.content.settings;
-  // They are not the node file's to expand.
+  FileSource nodeFile = sourceAt(recipe.nodeFile, recipe.content.settings);
+  // References in the outer credentials must not be expanded as if the node file held them.
   nodeFile.defaults.credentials = {};
   Config config = followFile(nodeFile);
   if (!config.hooks.credentials)
@@ -54,11 +54,12 @@ std::unique_ptr<DataSource> make(std::vector<Entry> entries, const FileSource& s
 
 std::unique_ptr<DataSource> makeDataSource(const Properties& properties,
                                            const FactoryOptions& options) {
-  return detail::make(detail::entriesOf(properties), {}, options);
+  return detail::make(detail::entriesOf(properties), {.defaults = detail::defaultSettings()},
+                      options);
 }
 
 std::unique_ptr<DataSource> loadDataSource(const std::string& path, const FactoryOptions& options) {
-  const detail::FileSource source = detail::sourceAt(path);
+  const detail::FileSource source = detail::sourceAt(path, detail::defaultSettings());
   const std::string text = detail::readFile(source.absolutePath, detail::kMaxFileBytes);
   return detail::make(detail::parseEntries(text, source.name), source, options);
 }

@@ -7,8 +7,8 @@
 #include "base/local_file.hpp"
 #include "base/text.hpp"
 #include "hads/file_node_listener.hpp"
-#include "hads/zookeeper.hpp"
 #include "listeners/file/file_follower.hpp"
+#include "listeners/table.hpp"
 
 namespace hads {
 namespace detail {
@@ -39,8 +39,8 @@ class WarningListener final : public NodeListener {
 Config fixedConfig(FileContent content, const std::string& directory, Origin origin) {
   Config config = toConfig(content.settings, directory, origin);
   config.nodes = std::move(content.nodes);
-  if (!content.settings.zookeeper.connect.empty())
-    config.listener = std::make_shared<ZookeeperNodeListener>(content.settings.zookeeper);
+  if (const ListenerSettings* const listener = chosenListener(content.settings))
+    config.listener = listener->make(listener->values, config.prefix, directory);
   if (!content.warnings.empty())
     config.listener =
         std::make_shared<WarningListener>(config.listener, std::move(content.warnings));
@@ -51,7 +51,7 @@ Config followFile(const FileSource& source) {
   std::string text = readFile(source.absolutePath, kMaxFileBytes);
   FileContent content = readContent(text, source);
   const std::string directory = folderOf(source.absolutePath);
-  if (!content.settings.zookeeper.connect.empty()) {
+  if (chosenListener(content.settings) != nullptr) {
     try {
       return fixedConfig(std::move(content), directory, Origin::file);
     } catch (const ConfigError& error) {
@@ -69,7 +69,7 @@ Config followFile(const FileSource& source) {
 }  // namespace detail
 
 Config Config::fromFile(const std::string& path) {
-  return detail::followFile(detail::sourceAt(path));
+  return detail::followFile(detail::sourceAt(path, detail::defaultSettings()));
 }
 
 }  // namespace hads

@@ -14,6 +14,7 @@
 #include "drivers/built_in.hpp"
 #include "endpoint/expansion.hpp"
 #include "endpoint/url.hpp"
+#include "listeners/table.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
 #include "sqltext/scanner.hpp"
 
@@ -45,7 +46,7 @@ void refusedOrRead(Action action) {
 /// With no file's name, so that references stay text and read nothing.
 void readAsSettings(std::string_view text) {
   refusedOrRead([&] {
-    const FileContent content = readContent(text, {});
+    const FileContent content = readContent(text, {.defaults = defaultSettings()});
     for (const std::string& warning : content.warnings) expectPrintable(warning);
     try {
       checkSettings(content.settings.config);
@@ -80,7 +81,8 @@ void dialects(std::string_view input) {
   using enum SettingsDialect;
   for (const SettingsDialect dialect : {hads, druid, hikari, dbcp, c3p0, mybatis})
     refusedOrRead([&] {
-      const Recipe recipe = readRecipe(parseProperties(input), {}, {.dialect = dialect});
+      const Recipe recipe =
+          readRecipe(parseProperties(input), {.defaults = defaultSettings()}, {.dialect = dialect});
       expect(recipe.kind == SourceKind::highAvailable || recipe.content.nodes.size() == 1,
              "a pool has one node");
     });

@@ -6,6 +6,7 @@
 #include "config/dialects.hpp"
 #include "config/node_check.hpp"
 #include "config/recipe.hpp"
+#include "listeners/table.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {
@@ -16,7 +17,9 @@ using enum SettingsDialect;
 detail::Recipe recipeOf(SettingsDialect dialect, const std::string& text,
                         const std::string& prefix = {}) {
   return detail::readRecipe(detail::parseProperties(text),
-                            {.name = "db.properties", .absolutePath = "/conf/db.properties"},
+                            {.name = "db.properties",
+                             .absolutePath = "/conf/db.properties",
+                             .defaults = detail::defaultSettings()},
                             {.dialect = dialect, .keyPrefix = prefix});
 }
 

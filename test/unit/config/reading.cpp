@@ -2,10 +2,13 @@
 
 #include <cstdlib>
 
+#include "listeners/table.hpp"
+
 namespace hads::test {
 
 detail::FileContent contentOf(std::string_view text, const std::string& name) {
-  return detail::readContent(text, {.name = name, .absolutePath = "/conf/" + name});
+  return detail::readContent(
+      text, {.name = name, .absolutePath = "/conf/" + name, .defaults = detail::defaultSettings()});
 }
 
 std::string faultOf(const std::function<void()>& action) {

@@ -5,6 +5,7 @@
 #include "base/ascii.hpp"
 #include "config/dialects.hpp"
 #include "config/duration.hpp"
+#include "listeners/table.hpp"
 #include "support/paths.hpp"
 #include "support/temp_dir.hpp"
 #include "unit/config/reading.hpp"
@@ -97,15 +98,17 @@ void checkPage(const std::string& name, const Properties& tables) {
 
 TEST_CASE("docs/settings.md lists every setting as the code defines it") {
   NodeConfig node;
-  detail::Settings settings;
-  checkPage("settings.md",
-            {{"node", settingsTable(detail::nodeSettings(node))},
-             {"pool", settingsTable(detail::poolSettings(settings.config.pool))},
-             {"routing", settingsTable(detail::routingSettings(settings))},
-             {"health", settingsTable(detail::healthSettings(settings.config.health))},
-             {"file", settingsTable(detail::fileSettings(settings))},
-             {"zookeeper", settingsTable(detail::zookeeperSettings(settings.zookeeper))},
-             {"control", settingsTable(detail::controlSettings(settings.config.control))}});
+  detail::Settings settings = detail::defaultSettings();
+  Properties tables{{"node", settingsTable(detail::nodeSettings(node))},
+                    {"pool", settingsTable(detail::poolSettings(settings.config.pool))},
+                    {"routing", settingsTable(detail::routingSettings(settings))},
+                    {"health", settingsTable(detail::healthSettings(settings.config.health))},
+                    {"file", settingsTable(detail::fileSettings(settings))},
+                    {"control", settingsTable(detail::controlSettings(settings.config.control))}};
+  for (detail::ListenerSettings& listener : settings.listeners)
+    tables.emplace(detail::ascii::lower(listener.title),
+                   settingsTable(listener.rows(listener.values)));
+  checkPage("settings.md", tables);
   const std::string page = readFile(sourceDir() + "/docs/settings.md");
   for (const Setting& setting : detail::allSettings(settings))
     CHECK_MESSAGE((page == Holds{"| " + code(setting.name) + " |"}), setting.name);

@@ -4,6 +4,7 @@
 
 #include "config/duration.hpp"
 #include "config/node_check.hpp"
+#include "listeners/table.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {
@@ -90,8 +91,39 @@ TEST_CASE("settings from code pass the same checks") {
         "the driver 'mysql' cannot open a sqlite URL");
 }
 
+TEST_CASE("a further listener needs only its row, and two cannot be chosen at once") {
+  detail::FileSource source{.name = "db.properties", .defaults = detail::defaultSettings()};
+  source.defaults.listeners.push_back(
+      {"Catalogue", std::string{},
+       [](std::any& values) -> detail::SettingTable {
+         return {{"catalogue.name", std::any_cast<std::string>(&values), ""}};
+       },
+       nullptr});
+  const detail::FileContent content = detail::readContent("hads.catalogue.name=shop", source);
+  const detail::ListenerSettings* const chosen = detail::chosenListener(content.settings);
+  REQUIRE(chosen != nullptr);
+  CHECK(std::any_cast<std::string>(chosen->values) == "shop");
+  CHECK(faultOf([&] {
+          detail::readContent("hads.zookeeper.connect=zk.example\nhads.catalogue.name=a", source);
+        }) == "db.properties:2: hads.catalogue.name cannot stand beside hads.zookeeper.connect");
+}
+
+TEST_CASE("a skipped URL parameter is a warning unless it only tunes the Java driver") {
+  const auto check = [](const std::string& url) { return detail::checkNode({.url = url}, {}); };
+  for (const std::string url :
+       {"jdbc:mysql://h/d?serverTimezone=Asia/Shanghai", "jdbc:mysql://h/d?connectionTimeZone=UTC",
+        "jdbc:mysql://h/d?characterEncoding=GBK", "jdbc:mysql://h/d?tinyInt1isBit=false",
+        "jdbc:mysql://h/d?cachePrepStmts=true&sendFractionalSeconds=false",
+        "jdbc:postgresql://h/d?autosave=always", "jdbc:postgresql://h/d?madeUp=1",
+        "jdbc:sqlite:a?date_class=text"})
+    CHECK_MESSAGE(check(url).noticeSeverity == Severity::warning, url);
+  const detail::CheckedNode tuned = check("jdbc:mysql://h/d?cachePrepStmts=true&useUnicode=true");
+  CHECK(tuned.notice == Holds{"cachePrepStmts, useUnicode"});
+  CHECK(tuned.noticeSeverity == Severity::info);
+}
+
 TEST_CASE("each setting has a name and a field of its own, and reads back its default") {
-  detail::Settings settings;
+  detail::Settings settings = detail::defaultSettings();
   std::set<std::string> states;
   const detail::SettingTable table = detail::allSettings(settings);
   for (const detail::Setting& setting : table) {

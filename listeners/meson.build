@@ -1,0 +1,1 @@
+hads_sources += files('table.cpp')
