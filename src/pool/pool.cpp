@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "endpoint/driver_registry.hpp"
 #include "pool/revocable_loan.hpp"
 #include "pool/slot_waiter.hpp"
 
@@ -22,6 +23,7 @@ std::shared_ptr<PoolHost> makeHost(std::shared_ptr<Runtime> runtime, const NodeC
   auto host = std::make_shared<PoolHost>(std::move(runtime));
   host->nodeName = node.name;
   host->dialect = checked.driver->dialect();
+  host->hasBuiltInDriver = !isRegistered(*checked.driver);
   host->settings = checked.pool;
   host->filters = hooks.filters;
   std::erase(host->filters, nullptr);

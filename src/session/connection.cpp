@@ -32,7 +32,7 @@ detail::Transactions::Id beginOn(const SessionUse& call, const TransactionOption
   return call.transactions().begin(options);
 }
 
-/// Asks the driver something on the router's behalf.
+/// Asks the driver a question for `read` or `write`, within the borrower's limits.
 template <class Answer>
 Answer askDriver(const SessionUse& call, Answer (DriverConnection::*question)(Waiter&)) {
   call.statements().requireNoStream();
@@ -83,7 +83,8 @@ ResultSet Connection::run(std::string_view sql, detail::Parameters values) {
 ResultSet Connection::runInsert(GeneratedKey key, std::string_view sql, detail::Parameters values) {
   if (key.column.empty()) throw UsageError{"the GeneratedKey names no column"};
   const SessionUse call{use()};
-  const std::optional<std::string> returning = call.statements().withReturning(sql, key.column);
+  const std::optional<std::string> returning =
+      call.statements().withReturning(sql, values, key.column);
   ResultWriter out;
   call.statements().run(returning ? *returning : sql, values, out);
   return returning ? out.takeFirst() : resultWithKey(key.column, out.generatedKey());

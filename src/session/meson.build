@@ -2,6 +2,7 @@ hads_sources += files(
   'connection.cpp',
   'driver.cpp',
   'error_chain.cpp',
+  'generated_keys.cpp',
   'handles.cpp',
   'link.cpp',
   'result_set.cpp',
@@ -9,6 +10,7 @@ hads_sources += files(
   'statement_cache.cpp',
   'statement_filters.cpp',
   'statement_runner.cpp',
+  'statement_streams.cpp',
   'transactions.cpp',
   'value.cpp',
 )

@@ -159,8 +159,10 @@ bool Session::clean(Waiter& waiter) {
   onDriver([&](DriverConnection& driver) {
     // Init SQL may commit, so it never runs in a transaction that would not end.
     if (!statements_.needsReset() || driver.transactionState() != TransactionState::idle) return;
-    cannotReset_ = !driver.reset(waiter);
-    if (cannotReset_) return;
+    if (!driver.reset(waiter)) {
+      cannotReset_ = !statements_.doWithoutReset();
+      return;
+    }
     statements_.noteReset();
     runInitSql(waiter);
   });

@@ -22,6 +22,8 @@ class SessionHost {
 
   std::string nodeName;
   SqlDialect dialect = SqlDialect::standard;
+  /// hads's own drivers have the server count statements and placeholders. Others may not.
+  bool hasBuiltInDriver = false;
   PoolConfig settings;
   std::vector<std::shared_ptr<Filter>> filters;
 

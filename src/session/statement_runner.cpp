@@ -12,23 +12,23 @@
 namespace hads::detail {
 namespace {
 
-/// Reading a few rows to the end is cheaper than the connection that a cancel needs.
-constexpr Duration kDrainBeforeCancel = std::chrono::milliseconds{50};
-
 void checkText(const SqlScan& scan) {
   if (scan.hasNul) throw UsageError{"the SQL has a NUL character: bind such text as a parameter"};
 }
 
-/// Kept apart from `lookUp`, which every statement passes.
-void explainMisuse(const SqlScan& scan, std::size_t arguments) {
+/// Throws for a text that does not fit its arguments, unless the scan is unsure and the server will
+/// count them. Kept apart from `lookUp`, which every statement passes.
+void refuseSureMisuse(const SqlScan& scan, std::size_t arguments, bool serverCounts) {
   checkText(scan);
   if (scan.effects.statements == 0) throw UsageError{"the SQL is empty"};
-  if (scan.effects.statements > 1) {
+  if (scan.effects.statements > 1 && !(serverCounts && scan.effects.statementsInDoubt)) {
     throw UsageError{fmt::format("the SQL has {} statements: use executeScript to run several",
                                  scan.effects.statements)};
   }
-  throw UsageError{fmt::format("the number of ? placeholders is {}, and that of arguments is {}",
-                               scan.parameters, arguments)};
+  if (scan.parameters != arguments && !(serverCounts && scan.parametersInDoubt)) {
+    throw UsageError{fmt::format("the number of ? placeholders is {}, and that of arguments is {}",
+                                 scan.parameters, arguments)};
+  }
 }
 
 }  // namespace
@@ -37,8 +37,8 @@ StatementRunner::StatementRunner(SessionHost& host, Link& link, Transactions& tr
     : host_{host},
       link_{link},
       transactions_{transactions},
-      cache_{static_cast<std::size_t>(std::max(host.settings.statementCacheSize, 0)),
-             host.dialect} {}
+      cache_{static_cast<std::size_t>(std::max(host.settings.statementCacheSize, 0)), host.dialect},
+      keys_{link} {}
 
 template <class Step>
 void StatementRunner::execute(Execution& execution, const ResultWriter& out, Step step) {
@@ -105,131 +105,50 @@ std::uint64_t StatementRunner::runBatch(std::string_view sql, std::span<const Va
 
 void StatementRunner::prepare(std::string_view sql) {
   CachedStatement& statement = lookUp(sql, std::nullopt);
+  if (statement.prepared || !statement.reusable || statement.scan.parametersInDoubt) return;
   // SQLite applies some pragmas as it compiles them.
-  if (statement.prepared || !statement.reusable || statement.scan.effects.changesSession) return;
+  if (statement.scan.effects.sessionChange == SessionChange::certain) return;
   link_.startClock();
   link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
 }
 
 std::optional<std::string> StatementRunner::withReturning(std::string_view sql,
-                                                          std::string_view column) const {
+                                                          std::span<const Value> values,
+                                                          std::string_view column) {
   const SqlDialect dialect = host_.dialect;
-  if (dialect != SqlDialect::postgresql && dialect != SqlDialect::sqlite) return std::nullopt;
   requireReady();
+  const bool returns =
+      dialect == SqlDialect::mysql && host_.hasBuiltInDriver
+          ? keys_.sourceFor(sql, values, column) == GeneratedKeys::Source::returningClause
+          : dialect == SqlDialect::postgresql || dialect == SqlDialect::sqlite;
+  if (!returns) return std::nullopt;
   const std::size_t end = endOfSql(sql, dialect, link_.driver().backslashEscapes());
-  // SQLite takes an unknown name in double quotes for a string.
-  const char quote = dialect == SqlDialect::sqlite ? '`' : '"';
+  // In double quotes, MariaDB would take the name for a string, and so would SQLite an unknown one.
+  const char quote = dialect == SqlDialect::postgresql ? '"' : '`';
   std::string text = fmt::format("{} RETURNING {}", sql.substr(0, end), quote);
   for (const char c : column) text.append(c == quote ? 2 : 1, c);
   return text + quote;
 }
 
-StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
-                                                      std::span<const Value> values,
-                                                      ResultWriter& out) {
-  CachedStatement& statement = lookUp(sql, values.size());
-  Execution execution = announce(statement);
-  try {
-    admit(execution);
-    link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
-  } catch (...) {
-    fail(execution);
-  }
-  fetchMore(execution, out, &values);
-  return streamId_ = ++lastStreamId_;
+bool StatementRunner::driverReportsChange() const noexcept {
+  return used_ && !ignoresDriverReport_ && !link_.lost() && link_.driver().sessionChanged();
 }
 
-bool StatementRunner::fetch(StreamId stream, ResultWriter& out) {
-  if (!isOpen(stream)) throw UsageError{"the stream was closed by an error or its transaction"};
-  streamId_ = 0;
-  if (!streamed_) return false;
-  const Execution execution = *streamed_;
-  link_.startClock();
-  fetchMore(execution, out, nullptr);
-  streamId_ = stream;
-  return true;
+bool StatementRunner::needsReset() const noexcept {
+  const ResetOnReturn policy = host_.settings.resetOnReturn;
+  if (policy != ResetOnReturn::automatic) return policy == ResetOnReturn::always && used_;
+  return change_ == SessionChange::certain ||
+         (change_ == SessionChange::possible && !driverCannotReset_) || driverReportsChange();
 }
 
-void StatementRunner::fetchMore(Execution execution, ResultWriter& out,
-                                const std::span<const Value>* opening) {
-  streamed_.reset();
-  DriverStatement& prepared = *execution.statement.prepared;
-  // Whether the driver holds rows that it expects to be read or discarded.
-  bool unread = opening == nullptr;
-  try {
-    link_.call(execution.stakes, [&](Waiter& waiter) {
-      unread = false;
-      if (opening != nullptr) prepared.openStream(*opening, waiter);
-      unread = prepared.fetch(out, waiter);
-    });
-  } catch (...) {
-    if (unread && !link_.lost()) dropRows(execution);
-    fail(execution);
-  }
-  execution.rows += out.rows();
-  execution.stakes.underway = true;
-  if (unread) {
-    streamed_.emplace(execution);
-  } else {
-    finish(execution);
-  }
-}
-
-void StatementRunner::closeStream(Pace pace) {
-  // A cancel would abort the transaction on PostgreSQL, or undo what the statement wrote.
-  endStream(pace, streamed_ && !streamed_->inTransaction && streamed_->stakes.onlyReads);
-}
-
-void StatementRunner::cancelStream() { endStream(Pace::hurried, true); }
-
-void StatementRunner::endStream(Pace pace, bool mayCancel) {
-  streamId_ = 0;
-  if (!streamed_) return;
-  const Execution execution = *streamed_;
-  streamed_.reset();
-  try {
-    if (!link_.lost()) discardRows(execution, pace, mayCancel && !execution.stakes.mayCommit);
-  } catch (...) {
-    fail(execution);
-  }
-  finish(execution);
-}
-
-void StatementRunner::dropRows(const Execution& execution) noexcept {
-  try {
-    discardRows(execution, Pace::hurried, !execution.stakes.mayCommit);
-  } catch (...) {
-    // The error that led here is the one to report. A link that failed as well has been given up.
-    return;
-  }
-}
-
-void StatementRunner::discardRows(const Execution& execution, Pace pace, bool cancel) {
-  Stakes stakes{.mayCommit = execution.stakes.mayCommit,
-                .underway = true,
-                .cancellable = cancel,
-                .cleansUp = true};
-  if (cancel) {
-    stakes.patience = kDrainBeforeCancel;
-    stakes.grace = pace == Pace::hurried ? kCleanUpTime : host_.settings.validationTimeout;
-  } else if (pace == Pace::hurried) {
-    stakes.patience = kCleanUpTime;
-  }
-  link_.startClock();
-  try {
-    link_.call(stakes, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
-  } catch (const Timeout&) {
-    if (!cancel || (link_.lost() && pace == Pace::patient)) throw;
-  }
-}
-
-void StatementRunner::requireNoStream() const {
-  if (streamId_ != 0) [[unlikely]]
-    throw UsageError{"a stream is open on this connection: read it to its end or close it first"};
+bool StatementRunner::doWithoutReset() noexcept {
+  driverCannotReset_ = true;
+  return !needsReset();
 }
 
 void StatementRunner::noteReset() noexcept {
-  needsReset_ = false;
+  used_ = false;
+  if (std::exchange(change_, SessionChange::none) != SessionChange::none) keys_.forget();
   if (std::exchange(changedDatabase_, false)) cache_.clear();
 }
 
@@ -247,10 +166,13 @@ CachedStatement& StatementRunner::lookUp(std::string_view sql,
                                          std::optional<std::size_t> arguments) {
   requireReady();
   CachedStatement& statement = cache_.get(sql, link_.driver().backslashEscapes());
-  const SqlScan& scan = statement.scan;
+  SqlScan& scan = statement.scan;
   const std::size_t given = arguments.value_or(scan.parameters);
-  if (given != scan.parameters || scan.effects.statements != 1 || scan.hasNul) [[unlikely]]
-    explainMisuse(scan, given);
+  if (given != scan.parameters || scan.effects.statements != 1 || scan.hasNul) [[unlikely]] {
+    refuseSureMisuse(scan, given, host_.hasBuiltInDriver);
+    // The driver compares the number with the server's when it prepares the statement.
+    if (std::exchange(scan.parameters, given) != given) statement.prepared.reset();
+  }
   return statement;
 }
 
@@ -268,10 +190,13 @@ void StatementRunner::admit(Execution& execution) {
   }
   execution.inTransaction = transactions_.admit(effects);
   execution.stakes = stakesOf(effects, execution.inTransaction);
+  noteSessionEffects(effects);
+}
 
-  const ResetOnReturn policy = host_.settings.resetOnReturn;
-  needsReset_ |= policy == ResetOnReturn::always ||
-                 (policy == ResetOnReturn::automatic && effects.changesSession);
+void StatementRunner::noteSessionEffects(const SqlEffects& effects) noexcept {
+  if (!std::exchange(used_, true)) ignoresDriverReport_ = link_.driver().sessionChanged();
+  change_ = std::max(change_, effects.sessionChange);
+  if (effects.mayCommitImplicitly || effects.sessionChange != SessionChange::none) keys_.forget();
   changedDatabase_ |= effects.changesDatabase;
   askedReadOnly_ |= effects.asksReadOnly;
 }
@@ -282,8 +207,9 @@ Stakes StatementRunner::stakesOf(const SqlEffects& effects, bool inTransaction) 
   const bool mayCommit =
       inTransaction ? effects.commits || endsQuietly || (effects.beginsOrEnds && effects.mayWrite)
                     : effects.mayWrite;
+  const bool several = effects.statements > 1 || effects.statementsInDoubt;
   return {.mayCommit = mayCommit,
-          .inParts = mayCommit && (effects.statements > 1 || effects.runsProcedure || endsQuietly),
+          .inParts = mayCommit && (several || effects.runsProcedure || endsQuietly),
           .commitsEarly = endsQuietly,
           .cancellable = !effects.commits,
           .onlyReads = !effects.mayWrite};

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "hads/filter.hpp"
+#include "session/generated_keys.hpp"
 #include "session/link.hpp"
 #include "session/statement_cache.hpp"
 #include "session/transactions.hpp"
@@ -25,15 +26,17 @@ class StatementRunner {
   std::uint64_t runBatch(std::string_view sql, std::span<const Value> values, std::size_t rows);
   /// Has the driver check `sql` as far as it can without running it.
   void prepare(std::string_view sql);
-  /// An INSERT with a clause that returns `column`, on the databases that have one.
-  std::optional<std::string> withReturning(std::string_view sql, std::string_view column) const;
+  /// The INSERT with a clause that returns `column`. Nothing if the key that the driver reports is
+  /// to be used instead. It may have to ask the server about the table.
+  std::optional<std::string> withReturning(std::string_view sql, std::span<const Value> values,
+                                           std::string_view column);
 
   /// Writes the first rows.
   StreamId openStream(std::string_view sql, std::span<const Value> values, ResultWriter& out);
   /// Writes more rows, perhaps none. False, and the stream has ended, after the last.
   bool fetch(StreamId stream, ResultWriter& out);
   bool isOpen(StreamId stream) const noexcept { return stream == streamId_; }
-  /// Discards what is left of the stream, if there is one.
+  /// Discards what is left of the stream, if there is one, and keeps its transaction usable.
   void closeStream(Pace pace);
   /// The same where a rollback follows, so that a cancel can do no harm.
   void cancelStream();
@@ -41,8 +44,16 @@ class StatementRunner {
   void requireNoStream() const;
 
   bool hasUnreadRows() const noexcept { return streamed_.has_value(); }
-  bool needsReset() const noexcept { return needsReset_; }
+  /// Whether the session may differ from a fresh one, whatever `resetOnReturn` says. No I/O.
+  bool sessionChanged() const noexcept {
+    return change_ != SessionChange::none || driverReportsChange();
+  }
+  /// Whether `resetOnReturn` asks for a reset before the next borrower.
+  bool needsReset() const noexcept;
   void noteReset() noexcept;
+  /// For a driver that cannot reset. True if the session can be kept all the same: the only reason
+  /// for the reset was a statement that hads does not know, and all of that driver's may be such.
+  bool doWithoutReset() noexcept;
   void endLoan() noexcept {
     streamId_ = 0;
     askedReadOnly_ = false;
@@ -58,21 +69,37 @@ class StatementRunner {
     Stakes stakes{};
     bool inTransaction = false;
     std::uint64_t rows = 0;
+    /// For a stream: cancelling it would undo nothing that the borrower relies on.
+    bool cancelIsSafe = false;
+    /// For a stream: it runs behind a savepoint of its own.
+    bool hasSavepoint = false;
   };
 
   CachedStatement& lookUp(std::string_view sql, std::optional<std::size_t> arguments);
   void requireReady() const;
   Execution announce(CachedStatement& statement);
   void admit(Execution& execution);
+  void noteSessionEffects(const SqlEffects& effects) noexcept;
+  bool driverReportsChange() const noexcept;
   void makePrepared(CachedStatement& statement, Waiter& waiter);
   Stakes stakesOf(const SqlEffects& effects, bool inTransaction) const noexcept;
   template <class Step>
   void execute(Execution& execution, const ResultWriter& out, Step step);
 
+  /// Finds out whether a stream can be cancelled, and sets the savepoint that this may need.
+  void allowCancel(Execution& execution);
+  void leaveSavepoint(const Execution& execution);
   /// With `opening`, the parameters, it starts the query first.
   void fetchMore(Execution execution, ResultWriter& out, const std::span<const Value>* opening);
-  void endStream(Pace pace, bool mayCancel);
-  void discardRows(const Execution& execution, Pace pace, bool cancel);
+  template <class Discard>
+  void endStream(Discard discard);
+  /// Stops the query on the server.
+  void cancelRows(const Execution& execution, Pace pace);
+  /// Lets the statement finish, and skips its rows.
+  void drainRows(const Execution& execution, Pace pace);
+  /// Does either, quickly, where the statement's work is no longer wanted.
+  void abandonRows(const Execution& execution);
+  /// The same while another error is on its way.
   void dropRows(const Execution& execution) noexcept;
 
   /// Call it from a handler.
@@ -85,6 +112,7 @@ class StatementRunner {
   Link& link_;
   Transactions& transactions_;
   StatementCache cache_;
+  GeneratedKeys keys_;
 
   /// The query that the driver has more rows of.
   std::optional<Execution> streamed_;
@@ -93,7 +121,13 @@ class StatementRunner {
   StreamId streamId_ = 0;
   StreamId lastStreamId_ = 0;
 
-  bool needsReset_ = false;
+  /// Whether a borrower has run a statement since the session was opened or reset.
+  bool used_ = false;
+  /// The driver reported a change before that, which the init SQL made, so its report says nothing.
+  bool ignoresDriverReport_ = false;
+  /// The worst that the statements' texts have shown since then.
+  SessionChange change_ = SessionChange::none;
+  bool driverCannotReset_ = false;
   bool changedDatabase_ = false;
   bool askedReadOnly_ = false;
 };

@@ -36,6 +36,8 @@ class Transactions {
   bool admit(const SqlEffects& effects);
   /// A statement failed inside a transaction, which the database may have ended.
   void noteFailure() noexcept;
+  /// Leaves nothing but a rollback, whatever the database thinks of the transaction.
+  void markFailed() noexcept { ruined_ = true; }
 
   Id begin(const TransactionOptions& options);
   /// These end an open level and those inside it, even if they throw. Without a level they end

@@ -31,12 +31,19 @@ constexpr std::string_view kHarmlessCalls =
     "connection_id pg_backend_pid pg_is_in_recovery inet_server_port sleep pg_sleep zeroblob "
     "randomblob";
 
+/// The statements that leave the session as it was, unless a clause or a call in them changes it.
+constexpr std::string_view kSessionSafeCommands =
+    "select insert update delete with values table replace merge show explain describe desc "
+    "create alter drop rename truncate comment grant revoke reassign security import analyze "
+    "analyse vacuum reindex refresh cluster optimize check checksum repair checkpoint copy notify "
+    "fetch move close help kill";
+
 constexpr std::string_view kSessionCalls =
     "set_config setseed get_lock pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock "
-    "pg_try_advisory_lock_shared dblink_connect";
+    "pg_try_advisory_lock_shared dblink_connect dblink_connect_u set_limit";
 
 constexpr std::string_view kSessionCommands =
-    "reset use listen pragma attach detach prepare deallocate execute discard handler flush xa "
+    "set reset use listen pragma attach detach prepare deallocate execute discard handler flush xa "
     "backup";
 
 constexpr std::string_view kMysqlCommitters =
@@ -46,39 +53,40 @@ constexpr std::string_view kMysqlCommitters =
 constexpr std::string_view kReadOnlySettings =
     "transaction_read_only default_transaction_read_only tx_read_only query_only";
 
-std::string_view unquoted(const SqlToken& token) noexcept {
-  const bool quoted = token.kind != SqlToken::Kind::word && token.text.size() >= 2;
-  return quoted ? token.text.substr(1, token.text.size() - 2) : token.text;
-}
-
-/// Like `isOneOf`, for a name that may be in quotes.
-bool names(const SqlToken& token, std::string_view words) noexcept {
-  return isOneOf({SqlToken::Kind::word, unquoted(token)}, words);
+std::span<const SqlToken> withoutLeadingParentheses(std::span<const SqlToken> tokens) noexcept {
+  while (!tokens.empty() && tokens.front().text == "(") tokens = tokens.subspan(1);
+  return tokens;
 }
 
 /// The questions that are asked of one statement.
-class StatementReader {
+class StatementReader : private SqlTokens {
  public:
   StatementReader(std::span<const SqlToken> tokens, SqlDialect dialect) noexcept
-      : tokens_{tokens}, mysql_{dialect == SqlDialect::mysql} {
-    while (isSymbol(0, '(')) tokens_ = tokens_.subspan(1);
-  }
+      : SqlTokens{withoutLeadingParentheses(tokens)},
+        mysql_{dialect == SqlDialect::mysql},
+        sqlite_{dialect == SqlDialect::sqlite} {}
 
   TransactionControl control() const noexcept {
     using enum TransactionControl;
-    if (is(0, "begin")) return is(1, "not") ? none : begin;
+    if (is(0, "begin")) return is(1, "not") || runsProcedure() ? none : begin;
     if (is(0, "start") && is(1, "transaction")) return begin;
     if (is(0, "xa") && is(1, "start begin")) return begin;
-    if (is(0, "commit end") || (is(0, "xa") && is(1, "commit prepare"))) return commit;
+    if (is(0, "commit") || (is(0, "end") && !mysql_)) return commit;
+    if (is(0, "xa") && is(1, "commit prepare")) return commit;
     if (is(0, "prepare") && is(1, "transaction") && !mysql_) return commit;
-    if (is(0, "rollback abort")) return is(1, "to") || is(2, "to") ? rollbackToSavepoint : rollback;
+    if (is(0, "rollback abort")) return has("to") ? rollbackToSavepoint : rollback;
     return is(0, "savepoint release") ? savepoint : none;
   }
 
   bool runsProcedure() const noexcept {
-    if (mysql_)
-      return is(0, "call if case loop while repeat for") || (is(0, "begin") && is(1, "not"));
-    return is(0, "call do");
+    return is(0, "call") || (mysql_ ? isCompoundStatement(*this) : is(0, "do"));
+  }
+
+  bool isPlainQuery() const noexcept {
+    const auto locksAt = [this](std::size_t at) {
+      return is(at, "update share") && is(at - 1, "for key in");
+    };
+    return is(0, "select with values table") && !any(locksAt);
   }
 
   bool mayWrite() const noexcept {
@@ -98,14 +106,16 @@ class StatementReader {
     return is(0, kMysqlCommitters) || runsProcedure();
   }
 
-  bool changesSession() const noexcept {
-    if (is(0, "set")) return mysql_ || !is(1, "local transaction constraints");
-    if (is(0, kSessionCommands) || runsProcedure()) return true;
-    if (mysql_ ? is(0, "lock") : is(0, "load") || (is(0, "declare") && has("hold"))) return true;
-    return any([this](std::size_t at) {
-      return (names(token(at), kSessionCalls) && isSymbol(at + 1, '(')) || makesTemporaryAt(at) ||
+  SessionChange sessionChange() const noexcept {
+    const bool inClause = any([this](std::size_t at) {
+      return (isSymbol(at + 1, '(') && names(at, kSessionCalls)) || makesTemporaryAt(at) ||
              setsVariableAt(at);
     });
+    if (inClause || changesSettings()) return SessionChange::certain;
+    if (isSessionSafeCommand()) return SessionChange::none;
+    const bool known =
+        is(0, kSessionCommands) || runsProcedure() || is(0, mysql_ ? "lock" : "load declare");
+    return known ? SessionChange::certain : SessionChange::possible;
   }
 
   bool changesDatabase() const noexcept { return is(0, "use"); }
@@ -118,25 +128,22 @@ class StatementReader {
   }
 
  private:
-  /// An index past either end gives an empty token.
-  SqlToken token(std::size_t at) const noexcept {
-    return at < tokens_.size() ? tokens_[at] : SqlToken{};
-  }
-  bool is(std::size_t at, std::string_view words) const noexcept {
-    return isOneOf(token(at), words);
-  }
-  bool isSymbol(std::size_t at, char symbol) const noexcept {
-    return token(at).kind == SqlToken::Kind::symbol && token(at).text.front() == symbol;
-  }
-  template <class Test>
-  bool any(Test test) const noexcept {
-    for (std::size_t at = 0; at < tokens_.size(); ++at) {
-      if (test(at)) return true;
+  bool isSessionSafeCommand() const noexcept {
+    if (is(0, kSessionSafeCommands)) return true;
+    if (is(0, "xa prepare")) return false;
+    if (control() != TransactionControl::none) return true;
+    if (mysql_) return is(0, "do load");
+    // What the rest do ends with the transaction. A setting may be called `local.tenant`.
+    if (is(0, "set")) {
+      return is(1, "local transaction constraints") && !isSymbol(2, '.') && !isSymbol(2, '=');
     }
-    return false;
+    return is(0, "lock") || (is(0, "declare") && !has("hold"));
   }
-  bool has(std::string_view words) const noexcept {
-    return any([&](std::size_t at) { return names(token(at), words); });
+
+  bool changesSettings() const noexcept {
+    // SQLite applies some pragmas as it compiles them, even to explain them.
+    if (sqlite_) return is(0, "explain") && has("pragma");
+    return any([this](std::size_t at) { return names(at, "pg_settings"); }) && has("update");
   }
 
   bool setsBeyondSession() const noexcept {
@@ -159,8 +166,13 @@ class StatementReader {
   }
 
   bool makesTemporaryAt(std::size_t at) const noexcept {
-    if (is(at, "temp temporary") && is(at - 1, "create replace local global into")) return true;
-    return is(0, "create") && names(token(at), "temp pg_temp") && isSymbol(at + 1, '.');
+    if (is(at, "temp temporary")) {
+      if (is(at - 1, "create replace local global")) return true;
+      if (is(at - 1, "into") && !is(at - 2, "insert merge replace ignore")) return true;
+    }
+    // PostgreSQL's schema can also be reached through a `search_path`, and by its real name.
+    if (ascii::sameIgnoringCase(unquoted(at).substr(0, 7), "pg_temp")) return true;
+    return is(0, "create") && isSymbol(at + 1, '.') && names(at, "temp");
   }
 
   bool setsVariableAt(std::size_t at) const noexcept {
@@ -175,47 +187,70 @@ class StatementReader {
   }
 
   bool touchesReadOnlySetting() const noexcept {
-    const bool assigns = is(0, "set reset") || (is(0, "pragma") && tokens_.size() > 2) ||
+    const bool assigns = is(0, "set reset") || (is(0, "pragma") && size() > 2) ||
                          (is(0, "update") && has("pg_settings"));
     if (assigns && has(kReadOnlySettings)) return true;
     // A setting whose name is not spelled out may be any.
     return any([this](std::size_t at) {
-      if (!names(token(at), "set_config") || !isSymbol(at + 1, '(')) return false;
+      if (!names(at, "set_config") || !isSymbol(at + 1, '(')) return false;
       const bool literal = token(at + 2).text.starts_with('\'') && isSymbol(at + 3, ',');
-      return !literal || names(token(at + 2), kReadOnlySettings);
+      return !literal || names(at + 2, kReadOnlySettings);
     });
   }
 
-  std::span<const SqlToken> tokens_;
   bool mysql_;
+  bool sqlite_;
 };
 
 }  // namespace
 
-bool isOneOf(const SqlToken& token, std::string_view words) noexcept {
-  if (token.kind != SqlToken::Kind::word) return false;
-  while (words.size() >= token.text.size() && !words.empty()) {
-    const std::size_t length = std::min(words.find(' '), words.size());
-    if (ascii::sameIgnoringCase(words.substr(0, length), token.text)) return true;
-    words.remove_prefix(std::min(length + 1, words.size()));
-  }
-  return false;
-}
-
-void addEffects(SqlEffects& effects, std::span<const SqlToken> statement, SqlDialect dialect) {
+void addEffects(SqlEffects& effects, const SqlPiece& piece, SqlDialect dialect) {
   using enum TransactionControl;
-  const StatementReader reader{statement, dialect};
+  const StatementReader reader{piece.tokens, dialect};
+  const bool first = effects.statements == 0;
+  if (piece.beginsStatement) ++effects.statements;
+  effects.changesDatabase |= reader.changesDatabase();
+  effects.asksReadOnly |= reader.asksReadOnly();
+  effects.liftsReadOnly |= reader.liftsReadOnly();
+  effects.isPlainQuery = false;
+  if (piece.maybeInBody) {
+    // A COMMIT here may be the routine's, which is no reason to refuse the text. If it is not, it
+    // counts as an implicit commit.
+    effects.statementsInDoubt = effects.mayWrite = effects.mayCommitImplicitly = true;
+    effects.sessionChange = std::max(effects.sessionChange, SessionChange::possible);
+    return;
+  }
   const TransactionControl control = reader.control();
-  if (effects.statements++ == 0) effects.control = control;
+  if (first) effects.control = control;
   effects.beginsOrEnds |= control == begin || control == commit || control == rollback;
   effects.commits |= control == commit;
   effects.mayWrite |= reader.mayWrite();
   effects.mayCommitImplicitly |= reader.mayCommitImplicitly();
   effects.runsProcedure |= reader.runsProcedure();
-  effects.changesSession |= reader.changesSession();
-  effects.changesDatabase |= reader.changesDatabase();
-  effects.asksReadOnly |= reader.asksReadOnly();
-  effects.liftsReadOnly |= reader.liftsReadOnly();
+  effects.sessionChange = std::max(effects.sessionChange, reader.sessionChange());
+  effects.isPlainQuery = first && !effects.mayWrite && reader.isPlainQuery();
+}
+
+void addAlternative(SqlEffects& effects, const SqlEffects& other) noexcept {
+  effects.statementsInDoubt |= other.statementsInDoubt || other.statements != effects.statements;
+  effects.statements = std::max(effects.statements, other.statements);
+  effects.isPlainQuery &= other.isPlainQuery;
+  effects.sessionChange = std::max(effects.sessionChange, other.sessionChange);
+  effects.mayWrite |= other.mayWrite;
+  effects.commits |= other.commits;
+  effects.mayCommitImplicitly |= other.mayCommitImplicitly;
+  effects.runsProcedure |= other.runsProcedure;
+  effects.changesDatabase |= other.changesDatabase;
+  effects.asksReadOnly |= other.asksReadOnly;
+  effects.liftsReadOnly |= other.liftsReadOnly;
+  // Refusing the text for a COMMIT that may not be one would be wrong, and so would ignoring it.
+  if (other.beginsOrEnds && !effects.beginsOrEnds) assumeAnything(effects);
+}
+
+void assumeAnything(SqlEffects& effects) noexcept {
+  effects.mayWrite = effects.mayCommitImplicitly = effects.runsProcedure = true;
+  effects.isPlainQuery = false;
+  effects.sessionChange = std::max(effects.sessionChange, SessionChange::possible);
 }
 
 }  // namespace hads::detail

@@ -1,16 +1,17 @@
 #pragma once
 
-#include <span>
-
-#include "sqltext/lexer.hpp"
 #include "sqltext/scanner.hpp"
+#include "sqltext/splitter.hpp"
 
 namespace hads::detail {
 
-/// Adds to `effects` those of one statement, given as its tokens without comments.
-void addEffects(SqlEffects& effects, std::span<const SqlToken> statement, SqlDialect dialect);
+/// Adds the effects of one more piece of a text to those of the pieces before it.
+void addEffects(SqlEffects& effects, const SqlPiece& piece, SqlDialect dialect);
 
-/// Whether the token is a word, in any case, of a list in lower case with spaces between.
-bool isOneOf(const SqlToken& token, std::string_view words) noexcept;
+/// Adds the effects that the same text would have on a server that reads it in another way.
+void addAlternative(SqlEffects& effects, const SqlEffects& other) noexcept;
+
+/// Makes the text count as one that can hold anything, as a call of a procedure does.
+void assumeAnything(SqlEffects& effects) noexcept;
 
 }  // namespace hads::detail

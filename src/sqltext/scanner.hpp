@@ -10,11 +10,24 @@ namespace hads::detail {
 
 enum class TransactionControl { none, begin, commit, rollback, savepoint, rollbackToSavepoint };
 
-/// What running an SQL text may do. In doubt it may write.
+/// Whether SQL leaves something in the session that the next borrower would meet.
+enum class SessionChange {
+  none,
+  possible,  ///< The statement is not one of those known to be harmless.
+  certain,   ///< Changing the session is what such a statement is for.
+};
+
+/// What running an SQL text may do. Where the text leaves that open, it says the worse.
 struct SqlEffects {
   std::size_t statements = 0;
+  /// `statements` is a guess, and only the server can count them.
+  bool statementsInDoubt = false;
   /// Of the first statement.
   TransactionControl control = TransactionControl::none;
+
+  /// It is one query, which neither writes nor locks rows.
+  bool isPlainQuery = false;
+  SessionChange sessionChange = SessionChange::none;
 
   // Each of these is true if it holds for any statement.
   bool mayWrite = false;
@@ -25,8 +38,6 @@ struct SqlEffects {
   bool mayCommitImplicitly = false;
   /// CALL, DO or a compound statement, which can hold anything.
   bool runsProcedure = false;
-  /// Leaves something behind that the next borrower would meet.
-  bool changesSession = false;
   /// USE, after which prepared statements would still go to the old database.
   bool changesDatabase = false;
   bool asksReadOnly = false;
@@ -37,7 +48,9 @@ struct SqlScan {
   /// The SQL as the driver wants it.
   std::string text;
   std::size_t parameters = 0;
-  /// A client library would take it for the end of the text.
+  /// `parameters` is a guess, and only the server can count them.
+  bool parametersInDoubt = false;
+  /// The text has a NUL character, which a client library would take for its end.
   bool hasNul = false;
   SqlEffects effects;
 };

@@ -119,7 +119,8 @@ void placeholders(std::string_view input) {
        {SqlDialect::standard, SqlDialect::sqlite, SqlDialect::postgresql, SqlDialect::mysql}) {
     for (const bool backslashes : {false, true}) {
       const SqlScan scan = scanSql(input, dialect, backslashes);
-      expect(scan.parameters <= marks, "each placeholder is a question mark");
+      expect(scan.parameters <= marks || ascii::contains(input, "$"),
+             "each placeholder is a question mark or has a number");
       expect(marks > 0 || scan.text == input, "SQL without placeholders is sent as it is");
       redactSql(input, dialect, backslashes);
     }

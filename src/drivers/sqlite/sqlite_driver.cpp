@@ -7,6 +7,7 @@
 #include "drivers/built_in.hpp"
 #include "drivers/sqlite/database.hpp"
 #include "drivers/sqlite/sqlite_statement.hpp"
+#include "sqltext/scanner.hpp"
 
 namespace hads::detail {
 namespace sqlite {
@@ -32,7 +33,7 @@ class SqliteConnection final : public DriverConnection {
                                            Waiter& waiter) override {
     std::string_view rest = sql;
     StatementHandle handle = database_.compile(rest, reusable, waiter);
-    if (!handle || (!rest.empty() && database_.compile(rest, false, waiter))) {
+    if (!handle || endOfSql(rest, SqlDialect::sqlite, false) > 0) {
       throw UsageError{"the SQL is not exactly one statement: use executeScript to run several"};
     }
     requireParameters(handle.get(), parameters);
@@ -100,9 +101,10 @@ class SqliteConnection final : public DriverConnection {
   sqlite3* handle() const noexcept { return database_.handle(); }
 
   static void requireParameters(sqlite3_stmt* statement, std::size_t expected) {
-    if (std::cmp_not_equal(sqlite3_bind_parameter_count(statement), expected)) {
-      throw UsageError{
-          "the SQL has a parameter that hads cannot bind: use a plain ?, and none in a script"};
+    const int found = sqlite3_bind_parameter_count(statement);
+    if (std::cmp_not_equal(found, expected)) {
+      throw UsageError{fmt::format("the number of placeholders is {}, and that of arguments is {}",
+                                   found, expected)};
     }
   }
 

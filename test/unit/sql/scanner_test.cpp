@@ -25,6 +25,17 @@ void checkEffect(bool SqlEffects::* effect, SqlDialect dialect, Texts with, Text
   }
 }
 
+void checkSessionChange(SqlDialect dialect, Texts changing, Texts harmless) {
+  for (const auto sql : changing) {
+    CHECK_MESSAGE((scanned(dialect, sql).effects.sessionChange != SessionChange::none),
+                  std::string{sql});
+  }
+  for (const auto sql : harmless) {
+    CHECK_MESSAGE((scanned(dialect, sql).effects.sessionChange == SessionChange::none),
+                  std::string{sql});
+  }
+}
+
 /// Texts whose question marks are no placeholders.
 std::vector<std::string> hidingPlaces(SqlDialect dialect) {
   std::vector<std::string> places{"'?'", "'it''s ?'", R"("?""?")", "/* ? ' */", "-- ? '\n", "''"};
@@ -112,16 +123,17 @@ TEST_CASE("a statement may write unless it plainly only reads") {
 }
 
 TEST_CASE("what outlasts a transaction calls for a reset") {
-  checkEffect(&SqlEffects::changesSession, postgresql,
-              {"SET ROLE a", "LISTEN a", "CREATE TEMP TABLE a ()", "SELECT pg_advisory_lock(1)",
-               "SELECT set_config('a', 'b', false)", "DECLARE c CURSOR WITH HOLD FOR SELECT 1",
-               "SELECT 1; DO $$ $$", "CREATE TABLE pg_temp.a ()"},
-              {"SET LOCAL a = 1", "UPDATE t SET temp = 1", "SELECT pg_advisory_xact_lock(1)"});
-  checkEffect(&SqlEffects::changesSession, mysql,
-              {"SELECT @a := 1", "SELECT 1 INTO @a", "SELECT GET_LOCK('a', 0)",
-               "LOCK TABLES t READ", "/*!40101 SET NAMES latin1 */"},
-              {"SELECT @@version", "INSERT INTO t SET n = 1"});
-  checkEffect(&SqlEffects::changesSession, sqlite, {"PRAGMA a = 1", "ATTACH 'a' AS a"}, {"VACUUM"});
+  checkSessionChange(
+      postgresql,
+      {"SET ROLE a", "LISTEN a", "CREATE TEMP TABLE a ()", "SELECT pg_advisory_lock(1)",
+       "SELECT set_config('a', 'b', false)", "DECLARE c CURSOR WITH HOLD FOR SELECT 1",
+       "SELECT 1; DO $$ $$", "CREATE TABLE pg_temp.a ()"},
+      {"SET LOCAL a = 1", "UPDATE t SET temp = 1", "SELECT pg_advisory_xact_lock(1)"});
+  checkSessionChange(mysql,
+                     {"SELECT @a := 1", "SELECT 1 INTO @a", "SELECT GET_LOCK('a', 0)",
+                      "LOCK TABLES t READ", "/*!40101 SET NAMES latin1 */"},
+                     {"SELECT @@version", "INSERT INTO t SET n = 1"});
+  checkSessionChange(sqlite, {"PRAGMA a = 1", "ATTACH 'a' AS a"}, {"VACUUM"});
 }
 
 TEST_CASE("the statements that end a transaction are known") {
