@@ -3,6 +3,7 @@ bench_deps += declare_dependency(
   include_directories: '.',
   link_with: static_library(
     'bench_common',
+    'common/java_program.cpp',
     'common/measure.cpp',
     'common/report.cpp',
     'common/setup.cpp',
@@ -11,6 +12,19 @@ bench_deps += declare_dependency(
 )
 
 executable('failover_bench', 'failover_bench.cpp', dependencies: bench_deps)
+
+executable(
+  'load_bench',
+  'load/callers.cpp',
+  'load/healthy.cpp',
+  'load/lost_links.cpp',
+  'load/main.cpp',
+  'load/overload.cpp',
+  'load/plan.cpp',
+  'load/sick.cpp',
+  'load/sicknesses.cpp',
+  dependencies: bench_deps,
+)
 
 peer_deps = []
 foreach name : ['soci_core', 'PocoFoundation', 'PocoData', 'PocoDataSQLite']

@@ -9,6 +9,8 @@
 #include <string>
 #include <thread>
 
+#include "support/temp_dir.hpp"
+
 namespace hads::bench {
 namespace {
 
@@ -47,6 +49,11 @@ double nanoseconds(Duration duration) { return static_cast<double>(duration.coun
 bool countsProcessorTime() { return secure_getenv("HADS_BENCH_CPU_TIME") != nullptr; }
 
 double processTime() { return readClock(CLOCK_PROCESS_CPUTIME_ID); }
+
+double processStatus(const std::string& field) {
+  const std::string status = test::readFile("/proc/self/status");
+  return std::stod(status.substr(status.find(field + ':') + field.size() + 1));
+}
 
 double timeOnce(const std::function<void()>& work) {
   const clockid_t clock = countsProcessorTime() ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "hads/options.hpp"
@@ -27,6 +28,8 @@ double nanoseconds(Duration duration);
 bool countsProcessorTime();
 /// What all threads of this process have used, in nanoseconds.
 double processTime();
+/// A number from /proc/self/status, such as "Threads" or "VmRSS". Sizes there are in KiB.
+double processStatus(const std::string& field);
 
 /// The nanoseconds that `work` takes.
 double timeOnce(const std::function<void()>& work);

@@ -48,6 +48,19 @@ void limit(std::string_view what, double figure, double most, Unit unit) {
              most == 0 ? "none" : "at most " + show(most, unit), verdict(figure <= most));
 }
 
+void atLeast(std::string_view what, double figure, double least, Unit unit) {
+  fmt::print("| {} | {} | at least {} | {} |\n", what, show(figure, unit), show(least, unit),
+             verdict(figure >= least));
+}
+
+void exactly(std::string_view what, int count, int expected) {
+  fmt::print("| {} | {} | {} | {} |\n", what, count, expected, verdict(count == expected));
+}
+
+void figure(std::string_view what, double value, Unit unit) {
+  fmt::print("| {} | {} | | |\n", what, show(value, unit));
+}
+
 void writeChart(std::string_view name, std::string_view title, const std::vector<Bar>& bars,
                 Unit unit) {
   const char* const folder = secure_getenv("HADS_BENCH_CHARTS");

@@ -25,6 +25,7 @@ struct Unit {
 };
 
 inline constexpr Unit kCount{"", 1};
+inline constexpr Unit kPercent{"%", 0.01};
 inline constexpr Unit kNanoseconds{" ns", 1};
 inline constexpr Unit kMicroseconds{" µs", 1e3};
 inline constexpr Unit kMilliseconds{" ms", 1e6};
@@ -43,6 +44,10 @@ void compare(std::string_view work, double ours, std::string_view other, double 
 /// A table of figures that have a limit of their own.
 void beginLimits();
 void limit(std::string_view what, double figure, double most, Unit unit);
+void atLeast(std::string_view what, double figure, double least, Unit unit);
+void exactly(std::string_view what, int count, int expected);
+/// A row of that table without a target.
+void figure(std::string_view what, double value, Unit unit);
 
 struct Bar {
   std::string group;

@@ -34,9 +34,11 @@ NodeConfig serverNode(const std::string& url, const std::string& name) {
 }
 
 std::unique_ptr<HighAvailableDataSource> open(Config config) {
-  config.hooks.log = [](const Event& event) {
-    if (event.severity == Severity::error) logToStandardError(event);
-  };
+  if (config.hooks.log) {
+    config.hooks.log = [](const Event& event) {
+      if (event.severity == Severity::error) logToStandardError(event);
+    };
+  }
   auto db = std::make_unique<HighAvailableDataSource>(std::move(config));
   awaitAllUp(*db);
   return db;

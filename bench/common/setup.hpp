@@ -16,7 +16,7 @@ std::string sqliteFile(const test::TempDir& folder, const std::string& name);
 std::vector<NodeConfig> sqliteNodes(const test::TempDir& folder, int count);
 NodeConfig serverNode(const std::string& url, const std::string& name = "db");
 
-/// A data source whose nodes are all up. Nothing but its log differs from `config`.
+/// A data source whose nodes are all up. If `config` has a log, it shows only errors.
 std::unique_ptr<HighAvailableDataSource> open(Config config);
 void awaitAllUp(HighAvailableDataSource& db);
 

@@ -4,33 +4,13 @@
 #include <Poco/Data/SessionPool.h>
 #include <fmt/format.h>
 #include <soci/connection-pool.h>
-#include <sys/stat.h>
 
-#include <sstream>
-#include <thread>
-
-#include "support/paths.hpp"
+#include <memory>
 
 namespace hads::bench {
-namespace {
-
-constexpr const char* kHikariJars =
-    "/usr/share/java/HikariCP.jar:/usr/share/java/sqlite-jdbc.jar:"
-    "/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar";
-
-/// For reading too, so that opening does not wait for the other end.
-std::FILE* openFifo(const std::string& path) {
-  std::FILE* fifo = mkfifo(path.c_str(), 0600) == 0 ? std::fopen(path.c_str(), "r+") : nullptr;
-  require(fifo != nullptr, "a named pipe");
-  return fifo;
-}
-
-}  // namespace
 
 Hikari::Hikari(const std::string& file, int poolSize)
-    : requests_{openFifo(folder_.file("requests")), std::fclose},
-      jvm_{{"java", "-cp", kHikariJars, test::sourceDir() + "/bench/speed/HikariPeer.java", file,
-            std::to_string(poolSize), folder_.file("requests")}} {
+    : java_{"speed/HikariPeer.java", {file, std::to_string(poolSize)}} {
   for (const int threads : {1, 2, 32, 1, 2, 32}) borrowAndReturn(threads, 1s);
 }
 
@@ -44,18 +24,7 @@ Waits Hikari::crowd(int threads, Duration length) {
 }
 
 std::vector<double> Hikari::ask(const std::string& work, int threads, Duration length) {
-  const std::size_t before = jvm_.out().size();
-  fmt::print(requests_.get(), "{} {} {}\n", work, threads, length / 1ms);
-  std::fflush(requests_.get());
-  std::this_thread::sleep_for(length);
-  const auto answered = [&] { return jvm_.out().find('\n', before) != std::string::npos; };
-  if (!test::eventually([&] { return answered() || !jvm_.running(); }, 2min) || !answered())
-    throw std::runtime_error{"HikariPeer.java gave no answer\n" + jvm_.err()};
-
-  std::istringstream line{jvm_.out().substr(before)};
-  std::vector<double> numbers;
-  for (double number = 0; line >> number;) numbers.push_back(number);
-  return numbers;
+  return java_.ask(fmt::format("{} {} {}", work, threads, length / 1ms), length);
 }
 
 Round sociRound(int threads, Duration length) {

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cstdio>
-#include <memory>
 #include <string>
 #include <vector>
 
+#include "common/java_program.hpp"
 #include "common/measure.hpp"
-#include "support/process.hpp"
 
 // The other pools, with idle connections to an SQLite file.
 
@@ -33,9 +31,7 @@ class Hikari {
  private:
   std::vector<double> ask(const std::string& work, int threads, Duration length);
 
-  test::TempDir folder_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> requests_;
-  test::Process jvm_;
+  JavaProgram java_;
 };
 
 /// The bare `lease` and `give_back` of a pool of 8. They never look at a session, so none is

@@ -170,7 +170,7 @@ void idleSection() {
   };
   printHeading("Idle", "10 PostgreSQL nodes, each probed once a second, and no traffic.");
   beginLimits();
-  limit("Share of one core", interleave(5, {share})[0], 0.005, {"%", 0.01});
+  limit("Share of one core", interleave(5, {share})[0], 0.005, kPercent);
 }
 
 }  // namespace hads::bench

@@ -116,8 +116,7 @@ double peakWhileStreaming(HighAvailableDataSource& db, const Product& product, s
   for (const Row& row : connection.stream(fmt::format(fmt::runtime(product.series), rows)))
     sum += row.get<std::int64_t>(0);
   require(sum == rows * (rows + 1) / 2, "every row of the stream");
-  const std::string status = test::readFile("/proc/self/status");
-  return 1024 * std::stod(status.substr(status.find("VmHWM:") + 6));
+  return 1024 * processStatus("VmHWM");
 }
 
 }  // namespace
