@@ -3,9 +3,12 @@ if zeromq_dep.found()
   hads_sources += files(
     'control_channel.cpp',
     'control_client.cpp',
+    'file_transport.cpp',
     'keys.cpp',
+    'network_transport.cpp',
     'responder.cpp',
     'unix_socket.cpp',
+    'zmtp.cpp',
   )
 else
   hads_sources += files('without_zeromq.cpp')

@@ -18,8 +18,6 @@ std::optional<std::string> socketPath(const std::string& endpoint);
 int knock(const std::string& path);
 
 /// A listening socket file that only its owner may use, removed by the destructor.
-///
-/// ZeroMQ's own bind would follow the umask, and replace whatever is at the path.
 class SocketFile {
  public:
   /// Replaces only a socket on which nothing listens. Throws `ConfigError`.
@@ -28,7 +26,7 @@ class SocketFile {
   SocketFile& operator=(const SocketFile&) = delete;
   ~SocketFile();
 
-  Descriptor& listener() noexcept { return listener_; }
+  int listener() const noexcept { return listener_.get(); }
 
  private:
   // Held open, so that removal does not depend on the working directory.

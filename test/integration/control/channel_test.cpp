@@ -128,6 +128,24 @@ TEST_CASE("a damaged request is refused, or means what it says") {
   CHECK(refused > 1000);
 }
 
+TEST_CASE("a client with heartbeats keeps its connection") {
+  const Application application;
+  zmq::context_t context;
+  zmq::socket_t socket{context, zmq::socket_type::req};
+  socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::heartbeat_ivl, 5);
+  socket.set(zmq::sockopt::heartbeat_timeout, 60'000);
+  socket.set(zmq::sockopt::rcvtimeo, 60'000);
+  socket.set(zmq::sockopt::reconnect_ivl, -1);
+  socket.connect(application.endpoint);
+  for (int i = 0; i < 20; ++i) {
+    zmq::message_t reply;
+    REQUIRE(socket.send(zmq::buffer(std::string_view{kStatusRequest})).has_value());
+    REQUIRE(socket.recv(reply).has_value());
+    CHECK(Json::parse(reply.to_string()).contains("status"));
+  }
+}
+
 TEST_CASE("a huge request is dropped unread") {
   const Application application;
   RawClient client{application};

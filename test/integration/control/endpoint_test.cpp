@@ -1,9 +1,14 @@
 // Who may reach a control channel, and where it may be opened.
 
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
+#include <iterator>
+#include <sstream>
 
 #include "control/control_client.hpp"
 #include "integration/control/application.hpp"
@@ -150,6 +155,59 @@ TEST_CASE("over TCP only a listed key is served") {
   checkSays(events.out, "its key " + stranger.text + " is not an allowed one");
   for (const Key* key : {&server, &listed, &stranger})
     checkOmits(events.out + refused.err, key->secret);
+}
+
+/// Sets a process's soft limit on descriptors, and returns the one that it had.
+rlim_t limitDescriptors(pid_t process, rlim_t most) {
+  rlimit limit{};
+  REQUIRE(::prlimit(process, RLIMIT_NOFILE, nullptr, &limit) == 0);
+  const rlim_t before = std::exchange(limit.rlim_cur, most);
+  REQUIRE(::prlimit(process, RLIMIT_NOFILE, &limit, nullptr) == 0);
+  return before;
+}
+
+/// The user and system time that it has used, which are fields 14 and 15 of its `stat` file.
+double processorSeconds(pid_t process) {
+  std::istringstream stat{readFile("/proc/" + std::to_string(process) + "/stat")};
+  const std::vector<std::string> fields{std::istream_iterator<std::string>{stat}, {}};
+  return (std::stod(fields.at(13)) + std::stod(fields.at(14))) /
+         static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
+TEST_CASE("an application without a free descriptor lives and rests and then answers again") {
+  const TempDir folder;
+  const Key key{folder, "app.key"};
+  for (const std::string& endpoint :
+       {"ipc://" + folder.file("hads.sock"), loopbackEndpoint(freePort())}) {
+    INFO(endpoint);
+    const std::string file =
+        folder.write("db.properties",
+                     sqliteNode(folder, endpoint.substr(0, 3)) + "\nhads.control=" + endpoint +
+                         "\nhads.control.keyFile=app.key\nhads.control.allowedKeys=" + key.text);
+    Process application{commandLine({"load", "-c", file, "--sql", "SELECT 1", "--pause", "1s"})};
+    const auto ask = [&](Argv arguments) {
+      arguments.insert(arguments.end(),
+                       {"--control", endpoint, "--key", key.file, "--server-key", key.text});
+      return command(arguments);
+    };
+    REQUIRE(eventually([&] { return ask({"status"}).exitCode == 0; }));
+
+    // Every descriptor below this limit is open. poll(2) refuses to watch more than the limit.
+    const rlim_t usual = limitDescriptors(application.pid(), 6);
+    const double before = processorSeconds(application.pid());
+    checkFails(ask({"status", "--timeout", "1s"}), 1, "gave no answer");
+    REQUIRE(application.running());
+    CHECK(processorSeconds(application.pid()) - before < 0.4);
+
+    limitDescriptors(application.pid(), usual);
+    CHECK(eventually([&] { return ask({"status"}).exitCode == 0; }));
+    checkSays(ask({"events", "--once"}).out, "cannot accept a client: Too many open files");
+
+    limitDescriptors(application.pid(), 6);
+    checkFails(ask({"status", "--timeout", "300ms"}), 1, "gave no answer");
+    application.signal(SIGINT);
+    CHECK(eventually([&] { return !application.running(); }));
+  }
 }
 
 TEST_CASE("keygen writes a private file and overwrites none") {
