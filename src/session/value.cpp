@@ -1,7 +1,6 @@
 #include "hads/value.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <array>
 #include <charconv>
@@ -184,6 +183,12 @@ std::string formatTimestamp(Timestamp time) {
   return formatDate(date) + ' ' + formatTime(time - date);
 }
 
+std::string formatBytes(std::string_view bytes) {
+  std::string text = "\\x";
+  for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return text;
+}
+
 }  // namespace
 
 Decimal::Decimal(std::string_view digits) : text_{digits} {
@@ -205,7 +210,7 @@ std::string toString(const Value& value) {
     case Type::real:
       return fmt::to_string(value.asReal());
     case Type::bytes:
-      return fmt::format("\\x{:02x}", fmt::join(std::as_bytes(std::span{value.asText()}), ""));
+      return formatBytes(value.asText());
     case Type::date:
       return formatDate(value.asDate());
     case Type::time:
