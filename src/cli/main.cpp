@@ -246,9 +246,13 @@ class CommandLine {
     const std::string start = "  hads " + name + example + " --control ";
     const std::string examples = start + "ipc:///run/shop/hads.sock\n" + start +
                                  "tcp://app.example:7400 \\\n      --key me.key --server-key KEY";
-    auto& command =
-        addCommand(kControlGroup, name, summary, examples, [this, run] { return run(control_); });
-    auto& target = control_.target;
+    // CLI11 also fills in the environment's values for the commands that were not chosen. With one
+    // target for all, those would replace the options that were given.
+    auto& target = targets_[name];
+    auto& command = addCommand(kControlGroup, name, summary, examples, [this, run, &target] {
+      control_.target = target;
+      return run(control_);
+    });
     command.add_option("--control", target.endpoint, "The application's hads.control")
         ->type_name("ENDPOINT")
         ->envname("HADS_CONTROL")
@@ -327,6 +331,7 @@ class CommandLine {
   bool version_ = false;
   DatabaseArguments database_;
   ControlArguments control_;
+  std::map<std::string, detail::control::Target> targets_;
   RegisterArguments register_;
   std::string keyFile_;
 };

@@ -62,6 +62,15 @@ TEST_CASE("bad usage exits with 2, says what to do, and repeats no secret") {
   }
 }
 
+TEST_CASE("--control wins over HADS_CONTROL") {
+  const Application application;
+  const std::string other = "ipc://" + application.folder.file("other.sock");
+  const RunResult result =
+      command(application.aimed({"drain", "db2"}), {.environment = {"HADS_CONTROL=" + other}});
+  CHECK_MESSAGE(result.exitCode == 0, result.err);
+  CHECK(application.stateOf("db2") == "draining");
+}
+
 TEST_CASE("with --json an error is JSON too") {
   for (const Argv& arguments : std::vector<Argv>{{"check", "-c", "/missing.properties", "--json"},
                                                  {"--json", "check"},
