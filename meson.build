@@ -1,7 +1,7 @@
 project(
   'hads',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0.0',
   default_options: [
@@ -23,23 +23,53 @@ if get_option('unity') != 'off'
   add_project_arguments(unity_args, language: 'cpp')
 endif
 
-# Dependencies
+# Dependencies. The comment on each minimum version names what needs it. With `auto`, a library that
+# is too old counts as missing. docs/installing.md lists the same versions.
 
 threads_dep = dependency('threads')
-sqlite_dep = dependency('sqlite3')
-fmt_dep = dependency('fmt')
-json_dep = dependency('nlohmann_json')
+sqlite_dep = dependency('sqlite3', version: '>= 3.37.0') # sqlite3_changes64
+fmt_dep = dependency('fmt', version: '>= 8.0.0') # format strings checked at compile time
+json_dep = dependency('nlohmann_json', version: '>= 3.9.0') # ordered_json
 # utfcpp is header-only and has no pkg-config file.
 cpp.has_header('utf8.h', required: true)
-libpq_dep = dependency('libpq', required: get_option('postgresql'), include_type: 'system')
-mariadb_dep = dependency('libmariadb', required: get_option('mariadb'), include_type: 'system')
-prometheus_dep = dependency('prometheus-cpp-core', required: get_option('prometheus'))
-zeromq_dep = dependency('cppzmq', required: get_option('zeromq'), include_type: 'system')
-zookeeper_library = cpp.find_library(
-  'zookeeper_mt',
-  has_headers: 'zookeeper/zookeeper.h',
-  required: get_option('zookeeper'),
+libpq_dep = dependency(
+  'libpq',
+  version: '>= 14', # PQenterPipelineMode
+  required: get_option('postgresql'),
+  include_type: 'system',
 )
+mariadb_dep = dependency(
+  'libmariadb',
+  version: '>= 3.3.0', # MARIADB_OPT_RESTRICTED_AUTH
+  required: get_option('mariadb'),
+  include_type: 'system',
+)
+prometheus_dep = dependency(
+  'prometheus-cpp-core',
+  version: '>= 0.9.0', # a const Collectable::Collect
+  required: get_option('prometheus'),
+)
+libzmq_dep = dependency(
+  'libzmq',
+  version: '>= 4.2.1', # zmq_curve_public
+  required: get_option('zeromq'),
+)
+zeromq_dep = dependency(
+  'cppzmq',
+  version: '>= 4.7.0', # zmq::sockopt
+  required: get_option('zeromq').require(libzmq_dep.found()),
+  include_type: 'system',
+)
+
+# ZooKeeper's client has no pkg-config file, so look for the newest function that hads calls.
+zookeeper_option = get_option('zookeeper')
+if zookeeper_option.allowed()
+  zookeeper_option = zookeeper_option.require(
+    cpp.has_header_symbol('zookeeper/zookeeper.h', 'zoo_set_servers_resolution_delay'),
+    error_message: 'it needs the C client of ZooKeeper 3.7 or later',
+  )
+endif
+zookeeper_library = cpp.find_library('zookeeper_mt', required: zookeeper_option)
 zookeeper_dep = zookeeper_library
 if zookeeper_library.found()
   # Without THREADED the header hides the synchronous calls.
@@ -107,24 +137,28 @@ foreach folder : library_folders
       dependencies: hads_deps,
       gnu_symbol_visibility: 'inlineshidden',
       pic: true,
+      # Meson 1.0 expects one object too many when the number of sources is a multiple of the unity
+      # size. A parent project chooses that size, so set one that no folder reaches.
+      override_options: ['unity_size=1000'],
     ).extract_all_objects(recursive: false)
   endif
 endforeach
 
-# The same objects twice: with their internals in reach, and as users get them.
+# The tests and the command link this archive, in which they can reach the internal symbols.
 hads_internal_dep = declare_dependency(
   link_with: static_library('hads_internal', objects: hads_objects),
   include_directories: internal_includes,
   dependencies: hads_deps,
 )
 
-# Without the header-only libraries, which a program that links hads does not need.
+# What a program that links hads needs as well. The header-only libraries are left out.
 link_deps = [threads_dep, sqlite_dep, fmt_dep, libpq_dep, mariadb_dep, prometheus_dep]
 link_deps += zookeeper_library
 if zeromq_dep.found()
-  link_deps += dependency('libzmq')
+  link_deps += libzmq_dep
 endif
 
+# The binary interface may change with each minor version, so the library's name has both numbers.
 version_parts = meson.project_version().split('.')
 series = version_parts[0] + '.' + version_parts[1]
 exports = meson.current_source_dir() / 'packaging/exports.map'
@@ -151,7 +185,7 @@ subdir('packaging')
 # Programs
 
 command_option = get_option('command').disable_auto_if(meson.is_subproject())
-cli11_dep = dependency('CLI11', required: command_option)
+cli11_dep = dependency('CLI11', version: '>= 2.0.0', required: command_option)
 cli_sources = []
 if cli11_dep.found()
   subdir('src/cli')
@@ -170,8 +204,8 @@ if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
 endif
 
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(
-  has_every_feature,
-  error_message: 'the tests need every optional feature',
+  libpq_dep.found() and mariadb_dep.found(),
+  error_message: 'the tests need the options postgresql and mariadb',
 )
 with_tests = cpp.has_header('doctest/doctest.h', required: tests_option)
 with_benchmarks = get_option('benchmarks').enabled()

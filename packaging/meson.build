@@ -22,7 +22,6 @@ endforeach
 is_static = get_option('default_library') == 'static'
 cmake_values = {
   'VERSION': meson.project_version(),
-  'SERIES': series,
   'KIND': is_static ? 'STATIC' : 'SHARED',
   'FILE': is_static ? 'libhads.a' : 'libhads.so.' + meson.project_version(),
   'INCLUDE_DIR': up_to_prefix / get_option('includedir'),

@@ -12,6 +12,7 @@ foreach folder : [
   'integration/control',
   'integration/pool',
   'integration/stress',
+  'released',
   'fuzz',
   'unit/config',
   'unit/core',
@@ -33,8 +34,16 @@ doctest_dep = declare_dependency(
   link_args: cpp.get_supported_link_arguments('-fuse-ld=mold'),
 )
 
+# A build that lacks an optional feature has only these suites.
+driver_suites = [
+  'integration_differential',
+  'integration_mariadb',
+  'integration_postgresql',
+  'integration_sql',
+]
+
 foreach name, sources : test_suites
-  if sources.length() > 0
+  if has_every_feature or name in driver_suites
     suite = executable(
       name,
       sources,

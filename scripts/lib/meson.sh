@@ -13,7 +13,7 @@ build_in() {
   local dir=$1 options
   read -ra options <<<"$(feature_options enabled)"
   options+=(-Dunity=on -Dwerror=false -Dcommand=enabled -Dexamples=disabled -Dtests=disabled
-    -Dbenchmarks=disabled)
+    -Dreleased_tests=false -Dbenchmarks=disabled)
   shift
   while (($# > 0)) && [[ $1 != -- ]]; do
     options+=("$1")

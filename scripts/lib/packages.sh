@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034  # The lists are read by the scripts that source this file.
-# The Debian 12 packages that each job needs, and the one function that installs them.
+# The packages that each job needs, from Debian 12 unless a comment says otherwise.
 
 library_packages=(g++ meson ninja-build pkg-config libsqlite3-dev libfmt-dev nlohmann-json3-dev
   libutfcpp-dev)
@@ -10,12 +10,16 @@ server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer
 test_packages=(doctest-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libbenchmark-dev libsoci-dev libpoco-dev clang-format-19
   clang-tidy-19 shellcheck)
-packaging_packages=(git cmake clang-19)
+packaging_packages=(git cmake binutils)
 fuzz_packages=(clang-19 libclang-rt-19-dev doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java
   libsoci-dev libpoco-dev)
 
-# Installs those of the named packages that are missing.
+# The conda-forge packages of `scripts/test --newest-libraries`. Its compiler does not search
+# /usr/include, so the header-only libraries come from there too.
+newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c nlohmann_json utfcpp doctest)
+
+# Installs those of the named Debian packages that are missing.
 install_packages() {
   local package missing=() as_root=()
   for package in "$@"; do
