@@ -15,6 +15,7 @@ namespace {
 std::string fixedSettingsThatDiffer(Settings before, Settings after) {
   before.config.pool = after.config.pool;
   before.credentials = after.credentials;
+  before.placeholders = after.placeholders;
   before.requireEnd = after.requireEnd;
   before.end = after.end;
   const SettingTable first = allSettings(before);

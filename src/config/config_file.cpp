@@ -7,6 +7,7 @@
 #include "base/ascii.hpp"
 #include "base/local_file.hpp"
 #include "base/wording.hpp"
+#include "config/placeholders.hpp"
 #include "endpoint/expansion.hpp"
 #include "hads/selector.hpp"
 
@@ -154,7 +155,10 @@ void finishSettings(Document& document, Settings& settings, const Document::Line
 }
 
 FileContent readContent(std::string_view text, const FileSource& source) {
-  Document document{parseEntries(text, source.name), source.name, folderOf(source.absolutePath)};
+  const PlaceholderRules rules{
+      {"hads.placeholders"}, source.defaults.placeholders, source.origin()};
+  Document document{withPlaceholdersReplaced(parseEntries(text, source.name), rules), source.name,
+                    folderOf(source.absolutePath)};
   FileContent content{.settings = source.defaults};
   Document::Lines lines;
   applySettingKeys(document, content.settings, lines);

@@ -24,6 +24,8 @@ struct FileSource {
   std::optional<std::string> prefix{};
   /// Whether no node is acceptable, whatever the file says.
   std::optional<bool> allowEmpty{};
+
+  Origin origin() const { return name.empty() ? Origin::code : Origin::file; }
 };
 
 struct FileContent {

@@ -1,5 +1,6 @@
 #include "config/dialects.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/ascii.hpp"
@@ -23,8 +24,13 @@ constexpr std::string_view kOwnOrder = "waiters are served in order, and the poo
 constexpr std::string_view kDriverKnows = "the driver knows which errors end a connection";
 constexpr std::string_view kNamesBorrower = "a report of a leak always names the borrowing line";
 constexpr std::string_view kRollsBack = "a returned connection is always rolled back";
-constexpr std::string_view kNoSocketLimit =
-    "probes tell a hung node from a slow statement; queryTimeout limits statements";
+constexpr std::string_view kNoCallback = "it names Java code; Hooks::credentials takes its place";
+
+/// The longest wait for a reply, in ms. Without probes, nothing else ends the wait for a frozen
+/// server.
+constexpr DialectKey networkTimeout(std::string_view key) {
+  return {.setting = "queryTimeout", .alias = {key, kMs, kOff}, .onlyShortens = true};
+}
 
 constexpr auto kDruidKeys = std::to_array<DialectKey>({
     {"name", {"name"}},
@@ -36,6 +42,7 @@ constexpr auto kDruidKeys = std::to_array<DialectKey>({
     {"connectTimeout", {"loginTimeout", kSec, kKeep, kKeep}},
     {"connectTimeout", {"connectTimeout", kMs, kKeep, kKeep}},
     {"queryTimeout", {"queryTimeout", kSec, kOff}},
+    networkTimeout("socketTimeout"),
     {"validationQuery", {"validationQuery"}},
     {"validationTimeout", {"validationQueryTimeout", kSec, kKeep, kKeep}},
     {"testOnBorrow", {"testOnBorrow"}},
@@ -68,22 +75,35 @@ constexpr auto kDruidKeys = std::to_array<DialectKey>({
     {"zookeeper.urlTemplate", {"urlTemplate"}},
 });
 
-constexpr auto kDruidIdleKeys = std::to_array<IdleKeys>({
+constexpr auto kDruidSkippedKeys = std::to_array<SkippedKeys>({
     {"maxIdle numTestsPerEvictionRun", "Druid ignores it too"},
-    {"useUnfairLock notFullTimeoutRetryCount", kOwnOrder},
-    {"socketTimeout killWhenSocketReadTimeout transactionQueryTimeout", kNoSocketLimit},
+    {"useUnfairLock notFullTimeoutRetryCount maxCreateTaskCount onFatalErrorMaxActive", kOwnOrder},
+    {"killWhenSocketReadTimeout", "a statement that runs out of time is always cancelled"},
+    {"transactionQueryTimeout", "queryTimeout is the one limit, inside transactions too"},
+    {"sharePreparedStatements useOracleImplicitCache", "statements are cached for each connection"},
+    {"usePingMethod mysql.usePingMethod validConnectionChecker validConnectionCheckerClassName",
+     "validation uses validationQuery, or else the driver's ping"},
+    {"useLocalSessionState keepConnectionUnderlyingTransactionIsolation",
+     "resetOnReturn decides what a return clears"},
+    {"passwordCallback passwordCallbackClassName userCallback userCallbackClassName", kNoCallback},
+    {"enable", "a source serves until it is closed"},
+    {"targetDataSource", "Options::target names the node for each borrow"},
     {"connectionErrorRetryAttempts timeBetweenConnectErrorMillis breakAfterAcquireFailure failFast "
      "init asyncInit initExceptionThrow",
      kKeepsTrying},
     {"exceptionSorter exceptionSorterClassName", kDriverKnows},
-    {"dbType", "the URL names the database"},
+    {"dbType dbTypeName oracle", "the URL names the database"},
     {"logAbandoned", kNamesBorrower},
-    {"filters filter. clearFiltersEnable wall.",
+    {"filters filter. proxyFilters clearFiltersEnable wall. log.",
      "Druid's filters, its SQL firewall too, do not run"},
     {"stat. timeBetweenLogStatsMillis resetStatEnable useGlobalDataSourceStat "
-     "useGloalDataSourceStat checkExecuteTime statViewServlet. webStatFilter. aopPatterns",
+     "useGloalDataSourceStat checkExecuteTime statViewServlet. webStatFilter. aopPatterns "
+     "statLogger statLoggerClassName transactionThresholdMillis dupCloseLogEnable "
+     "logDifferentThread objectName",
      kOwnMetrics},
-    {"accessToUnderlyingConnectionAllowed initVariants initGlobalVariants load.spifilter.skip",
+    {"accessToUnderlyingConnectionAllowed initVariants initGlobalVariants load.spifilter.skip "
+     "loadSpifilterSkip asyncCloseConnectionEnable createScheduler destroyScheduler "
+     "driverClassLoader logWriter dataSourceMap dataSourceSelector nodeListener",
      kNoJava},
     {"config.decrypt config.decrypt.key",
      "hads decrypts no password; give it as ${env:..} or ${file:..}", true},
@@ -94,14 +114,15 @@ constexpr auto kHikariKeys = std::to_array<DialectKey>({
     {"driver", {"dataSourceClassName"}},
     {"name", {"poolName"}},
     {"maxActive", {"maximumPoolSize"}},
-    {"minIdle", {"minimumIdle"}},
+    {"minIdle", {"minimumIdle", {}, kKeep}},
     {"maxWait", {"connectionTimeout", kMs, {}, kForEver}},
+    {"connectTimeout", {"loginTimeout", kSec, kKeep, kKeep}},
     {"validationQuery", {"connectionTestQuery"}},
     {"validationTimeout", {"validationTimeout", kMs}},
-    {"keepAlive", {"keepaliveTime", kMs}},
+    {"keepAlive", {"keepaliveTime", kMs, kOff}},
     {"idleTimeout", {"idleTimeout", kMs}},
-    {"maxLifetime", {"maxLifetime", kMs}},
-    {"leakThreshold", {"leakDetectionThreshold", kMs}},
+    {"maxLifetime", {"maxLifetime", kMs, kKeep}},
+    {"leakThreshold", {"leakDetectionThreshold", kMs, kOff}},
     {"autoCommit", {"autoCommit"}},
     {"readOnly", {"readOnly"}},
     {"isolation", {"transactionIsolation"}},
@@ -110,23 +131,29 @@ constexpr auto kHikariKeys = std::to_array<DialectKey>({
     {"initSql", {"connectionInitSql"}},
 });
 
-constexpr auto kHikariIdleKeys = std::to_array<IdleKeys>({
-    {"initializationFailTimeout", kKeepsTrying},
+constexpr auto kHikariSkippedKeys = std::to_array<SkippedKeys>({
+    {"initializationFailTimeout initializationFailFast", kKeepsTrying},
+    {"jdbc4ConnectionTest", "validation uses connectionTestQuery, or else the driver's ping"},
+    {"credentials credentialsProvider credentialsProviderClassName", kNoCallback},
     {"exceptionOverrideClassName exceptionOverride", kDriverKnows},
     {"registerMbeans metricRegistry metricsTrackerFactory healthCheckRegistry "
      "healthCheckProperties healthCheckProperties.",
      kOwnMetrics},
     {"allowPoolSuspension", "drain takes a node out"},
     {"isolateInternalQueries", "validation leaves no transaction open"},
-    {"threadFactory scheduledExecutor dataSourceJNDI credentials", kNoJava},
+    {"threadFactory scheduledExecutor scheduledExecutorService dataSourceJNDI logWriter "
+     "connectionCustomizer connectionCustomizerClassName",
+     kNoJava},
 });
 
 constexpr auto kDbcpKeys = std::to_array<DialectKey>({
     {"name", {"jmxName"}},
+    {"maxActive", {"maxActive", {}, "10000"}},
     {"maxActive", {"maxTotal", {}, "10000"}},
     {"minIdle", {"minIdle"}},
     {"maxIdle", {"maxIdle", {}, kNone}},
     {"initialSize", {"initialSize"}},
+    {"maxWait", {"maxWait", kMs, kForEver, kForEver}},
     {"maxWait", {"maxWaitMillis", kMs, kForEver}},
     {"queryTimeout", {"defaultQueryTimeout", kSec, kOff}},
     {"validationQuery", {"validationQuery"}},
@@ -134,12 +161,16 @@ constexpr auto kDbcpKeys = std::to_array<DialectKey>({
     {"testOnBorrow", {"testOnBorrow"}},
     {"testOnReturn", {"testOnReturn"}},
     {"keepAlive", {"timeBetweenEvictionRunsMillis", kMs, kOff}, "testWhileIdle"},
+    {"keepAlive", {"durationBetweenEvictionRuns", kMs, kOff}, "testWhileIdle"},
+    {"idleTimeout", {"softMinEvictableIdle", kMs, kOff}},
+    {"maxIdleTime", {"minEvictableIdle", kMs, kOff}},
+    {"maxLifetime", {"maxConn", kMs, kOff}},
     {"idleTimeout", {"softMinEvictableIdleTimeMillis", kMs, kOff}},
     {"maxIdleTime", {"minEvictableIdleTimeMillis", kMs, kOff}},
     {"maxLifetime", {"maxConnLifetimeMillis", kMs, kOff}},
     {"reclaimAfter",
      {"removeAbandonedTimeout", kSec},
-     "removeAbandonedOnBorrow removeAbandonedOnMaintenance",
+     "removeAbandonedOnBorrow removeAbandonedOnMaintenance removeAbandoned",
      "5m"},
     {"reclaimOnlyWhenFull", {"removeAbandonedOnMaintenance", {}, {}, {}, true}},
     {"autoCommit", {"defaultAutoCommit"}},
@@ -147,12 +178,14 @@ constexpr auto kDbcpKeys = std::to_array<DialectKey>({
     {"isolation", {"defaultTransactionIsolation"}},
     {"catalog", {"defaultCatalog"}},
     {"schema", {"defaultSchema"}},
+    {"initSql", {"initConnectionSqls"}},
     {"initSql", {"connectionInitSqls"}},
     {"statementCacheSize", {"maxOpenPreparedStatements", {}, kKeep}, "poolPreparedStatements"},
 });
 
-constexpr auto kDbcpIdleKeys = std::to_array<IdleKeys>({
+constexpr auto kDbcpSkippedKeys = std::to_array<SkippedKeys>({
     {"lifo", kOwnOrder},
+    {"loginTimeout", "DBCP does not support it either; hads.connectTimeout is the limit"},
     {"testOnCreate", "a new connection has just answered"},
     {"numTestsPerEvictionRun", kOwnSweep},
     {"disconnectionSqlCodes disconnectionIgnoreSqlCodes fastFailValidation", kDriverKnows},
@@ -161,7 +194,7 @@ constexpr auto kDbcpIdleKeys = std::to_array<IdleKeys>({
     {"clearStatementPoolOnReturn cacheState", "resetOnReturn decides what a return clears"},
     {"registerConnectionMBean logExpiredConnections", kOwnMetrics},
     {"accessToUnderlyingConnectionAllowed evictionPolicyClassName connectionFactoryClassName "
-     "driverClassLoader",
+     "driverClassLoader logWriter abandonedLogWriter factory scope singleton auth",
      kNoJava},
 });
 
@@ -175,6 +208,7 @@ constexpr auto kC3p0Keys = std::to_array<DialectKey>({
     {"minIdle", {"minPoolSize"}},
     {"initialSize", {"initialPoolSize"}},
     {"maxWait", {"checkoutTimeout", kMs, {}, kForEver}},
+    {"connectTimeout", {"loginTimeout", kSec, kKeep, kKeep}},
     {"validationQuery", {"preferredTestQuery"}},
     {"validationTimeout", {"connectionIsValidTimeout", kSec, {}, kKeep}},
     {"testOnBorrow", {"testConnectionOnCheckout"}},
@@ -187,7 +221,7 @@ constexpr auto kC3p0Keys = std::to_array<DialectKey>({
     {"statementCacheSize", {"maxStatementsPerConnection"}},
 });
 
-constexpr auto kC3p0IdleKeys = std::to_array<IdleKeys>({
+constexpr auto kC3p0SkippedKeys = std::to_array<SkippedKeys>({
     {"acquireIncrement", kOwnOrder},
     {"acquireRetryAttempts acquireRetryDelay breakAfterAcquireFailure", kKeepsTrying},
     {"automaticTestTable", "the driver's ping needs no table"},
@@ -195,12 +229,15 @@ constexpr auto kC3p0IdleKeys = std::to_array<IdleKeys>({
     {"propertyCycle", kOwnSweep},
     {"debugUnreturnedConnectionStackTraces", kNamesBorrower},
     {"maxStatements", "statements are cached for each connection"},
+    {"namedConfigs. userOverrides.", "a source has one configuration and one user"},
     {"forceIgnoreUnresolvedTransactions", kRollsBack},
     {"autoCommitOnClose", kRollsBack, true},
     {"connectionCustomizerClassName numHelperThreads maxAdministrativeTaskTime "
      "statementCacheNumDeferredCloseThreads forceSynchronousCheckins taskRunnerFactoryClassName "
      "privilegeSpawnedThreads userOverridesAsString extensions extensions. factoryClassLocation "
-     "forceUseNamedDriverClass contextClassLoaderSource",
+     "forceUseNamedDriverClass contextClassLoaderSource description identityToken logWriter "
+     "connectionPoolDataSource usesTraditionalReflectiveProxies markSessionBoundaries "
+     "cancelAutomaticallyClosedStatements",
      kNoJava},
 });
 
@@ -214,13 +251,16 @@ constexpr auto kMybatisKeys = std::to_array<DialectKey>({
      "poolPingEnabled",
      "1ms"},
     {"reclaimAfter", {"poolMaximumCheckoutTime", kMs}},
+    networkTimeout("defaultNetworkTimeout"),
+    {"connectTimeout", {"loginTimeout", kSec, kKeep, kKeep}},
     {"autoCommit", {"autoCommit"}},
+    {"autoCommit", {"defaultAutoCommit"}},
     {"isolation", {"defaultTransactionIsolationLevel"}},
 });
 
-constexpr auto kMybatisIdleKeys = std::to_array<IdleKeys>({
+constexpr auto kMybatisSkippedKeys = std::to_array<SkippedKeys>({
     {"poolTimeToWait", "it is no limit in MyBatis either; hads.maxWait is one"},
-    {"defaultNetworkTimeout", kNoSocketLimit},
+    {"driverClassLoader logWriter", kNoJava},
 });
 
 }  // namespace
@@ -229,35 +269,48 @@ Dialect dialectOf(SettingsDialect dialect) {
   switch (dialect) {
     case SettingsDialect::druid:
       return {"druid", "druid.",   "connectionProperties connectProperties",
-              {},      kDruidKeys, kDruidIdleKeys};
+              {},      kDruidKeys, kDruidSkippedKeys};
     case SettingsDialect::hikari:
       return {"hikari",
               "hikari.",
               "dataSource dataSourceProperties",
               {.maxActive = 10, .minIdle = 10'000},
               kHikariKeys,
-              kHikariIdleKeys};
+              kHikariSkippedKeys};
     case SettingsDialect::dbcp:
-      return {"dbcp",    "dbcp. dbcp2.", "connectionProperties", {.reclaimOnlyWhenFull = true},
-              kDbcpKeys, kDbcpIdleKeys};
+      return {"dbcp",    "dbcp. dbcp2.",  "connectionProperties", {.reclaimOnlyWhenFull = true},
+              kDbcpKeys, kDbcpSkippedKeys};
     case SettingsDialect::c3p0:
       return {"c3p0",       "c3p0.",
               "properties", {.maxActive = 15, .minIdle = 3, .initialSize = 3},
-              kC3p0Keys,    kC3p0IdleKeys};
+              kC3p0Keys,    kC3p0SkippedKeys};
     case SettingsDialect::mybatis:
       return {"mybatis",          "",
               "driverProperties", {.maxActive = 10, .reclaimOnlyWhenFull = true},
-              kMybatisKeys,       kMybatisIdleKeys};
+              kMybatisKeys,       kMybatisSkippedKeys};
     case SettingsDialect::hads:
       break;
   }
   return {"hads"};
 }
 
-const IdleKeys* findIdleKey(const Dialect& dialect, std::string_view key) {
-  for (const IdleKeys& row : dialect.idleKeys)
-    for (const std::string_view idle : ascii::words(row.keys))
-      if (idle.ends_with('.') ? key.starts_with(idle) : key == idle) return &row;
+std::string relaxedKey(std::string_view key) {
+  std::string relaxed = ascii::lower(key);
+  std::erase_if(relaxed, [](char c) { return c == '-' || c == '_'; });
+  return relaxed;
+}
+
+bool listsKey(std::string_view list, std::string_view key) {
+  const std::string relaxed = relaxedKey(key);
+  return std::ranges::any_of(ascii::words(list), [&relaxed](std::string_view listed) {
+    const std::size_t length = listed.ends_with('.') ? listed.size() : relaxed.size();
+    return ascii::sameIgnoringCase(std::string_view{relaxed}.substr(0, length), listed);
+  });
+}
+
+const SkippedKeys* findSkippedKey(const Dialect& dialect, std::string_view key) {
+  for (const SkippedKeys& row : dialect.skippedKeys)
+    if (listsKey(row.keys, key)) return &row;
   return nullptr;
 }
 

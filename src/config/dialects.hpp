@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "config/settings.hpp"
 #include "hads/factory.hpp"
@@ -21,11 +23,13 @@ struct DialectKey {
   /// The value when only a switch is given. Empty for hads's default.
   std::string_view fallback{};
   bool onByDefault = false;
+  /// For one of several limits on the same wait: the shortest wins, not the later row.
+  bool onlyShortens = false;
 };
 
 /// Keys that set nothing here.
-struct IdleKeys {
-  /// One that ends in a dot stands for all that start so.
+struct SkippedKeys {
+  /// As for `listsKey`.
   std::string_view keys;
   std::string_view why;
   /// Going on without it would do harm, so `true` is an error.
@@ -41,13 +45,19 @@ struct Dialect {
   /// `minIdle` and `initialSize` shrink to fit `maxActive`.
   PoolConfig defaults{};
   std::span<const DialectKey> keys{};
-  std::span<const IdleKeys> idleKeys{};
+  std::span<const SkippedKeys> skippedKeys{};
 };
 
 Dialect dialectOf(SettingsDialect dialect);
 
+/// In lower case and without `-` and `_`. Spring takes keys that agree in this form for the same.
+std::string relaxedKey(std::string_view key);
+/// Whether the list holds the key, in any of Spring's spellings. A listed key that ends in a dot
+/// stands for all that start so.
+bool listsKey(std::string_view list, std::string_view key);
+
 /// Null unless the key is known and sets nothing.
-const IdleKeys* findIdleKey(const Dialect& dialect, std::string_view key);
+const SkippedKeys* findSkippedKey(const Dialect& dialect, std::string_view key);
 /// The keys that set or switch something.
 std::vector<std::string_view> activeKeysOf(const Dialect& dialect);
 

@@ -37,7 +37,7 @@ bool isQuoted(std::string_view value) {
           value.starts_with("\u201C") || value.starts_with("\u2018"));
 }
 
-/// A habit from other formats that would explain a value.
+/// A habit from other file formats that would explain why a value is wrong. Empty if none does.
 std::string_view foreignHabit(std::string_view value) {
   if (isQuoted(value)) return "quotes count as part of a value";
   if (ascii::contains(value, " #") || ascii::contains(value, "\t#"))
@@ -46,7 +46,7 @@ std::string_view foreignHabit(std::string_view value) {
   return {};
 }
 
-/// Free text that would be taken as it is, and then fail far from its cause.
+/// Refuses text that no type check catches, and that would fail much later with a vague error.
 void checkFreeText(std::string_view name, std::string_view value) {
   if (name == "url" || name.ends_with("username") || name == "group" || name == "prefix")
     if (!foreignHabit(value).empty()) throw ConfigError{"is not valid"};
@@ -112,7 +112,19 @@ bool Document::accept(const Entry& entry) {
   return false;
 }
 
+void Document::notePlaceholder(const Entry& entry) {
+  if (entry.placeholderNote.empty()) return;
+  const std::string message = fmt::format("{} {}", entry.key, entry.placeholderNote);
+  if (entry.placeholderIsFault) {
+    fault(entry.line, message);
+  } else {
+    warn(entry.line, message);
+    likelyCauses_.add(entry.line, message);
+  }
+}
+
 std::string Document::valueOf(const Entry& entry) {
+  notePlaceholder(entry);
   std::string value = entry.value.substr(0, entry.value.size() - entry.looseBlanks);
   const bool reference = value.starts_with("${") && value.ends_with('}');
   if (!isPasswordKey(entry.key) || reference) return value;
@@ -139,6 +151,10 @@ std::string Document::expanded(const Entry& entry, std::string_view name) {
 bool Document::assign(const Entry& entry, std::string_view name, const Setting& setting,
                       Lines& lines) {
   const std::string_view index = std::string_view{entry.key}.substr(withoutIndex(entry.key).size());
+  if (entry.placeholderIsFault) {
+    notePlaceholder(entry);
+    return false;
+  }
   const bool continues = !index.empty() && index != "[0]";
   try {
     if (!index.empty() && setting.separator().empty()) throw ConfigError{"cannot be a list"};
@@ -183,10 +199,12 @@ void Document::unknownKey(const Entry& entry, std::string_view suggestion) {
 bool Document::full() const { return faults_.count > kMaxRemarks; }
 
 void Document::throwIfFaulty() const {
+  if (!faulty()) return;
   std::string message;
-  for (const std::string& line : render(faults_))
-    message.append(message.empty() ? "" : "\n").append(line);
-  if (!message.empty()) throw ConfigError{message};
+  for (const Remarks* const remarks : {&likelyCauses_, &faults_})
+    for (const std::string& line : render(*remarks))
+      message.append(message.empty() ? "" : "\n").append(line);
+  throw ConfigError{message};
 }
 
 void Document::Remarks::add(int line, std::string_view message) {

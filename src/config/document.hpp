@@ -54,7 +54,7 @@ class Document {
   void unknownKey(const Entry& entry, std::string_view suggestion);
 
   bool faulty() const { return faults_.count > 0; }
-  /// Whether there are more faults than are shown, so that looking for further ones is idle.
+  /// Whether there are more faults than are shown, so that there is no need to look for others.
   bool full() const;
   /// Throws a `ConfigError` with a line for each fault.
   void throwIfFaulty() const;
@@ -68,6 +68,7 @@ class Document {
     void add(int line, std::string_view message);
   };
 
+  void notePlaceholder(const Entry& entry);
   std::string expanded(const Entry& entry, std::string_view name);
   std::vector<std::string> render(const Remarks& remarks) const;
 
@@ -78,6 +79,8 @@ class Document {
   std::set<std::string_view> secrets_;
   Remarks faults_;
   Remarks warnings_;
+  /// Warnings that are also shown with the faults, which they may explain.
+  Remarks likelyCauses_;
 };
 
 /// The key without the `[0]` of a list's element.

@@ -1,15 +1,18 @@
 hads_sources += files(
   'config_file.cpp',
+  'corrections.cpp',
   'dialects.cpp',
   'document.cpp',
   'duration.cpp',
   'json.cpp',
   'node_check.cpp',
   'node_keys.cpp',
+  'placeholders.cpp',
   'properties.cpp',
   'recipe.cpp',
   'settings.cpp',
   'settings_table.cpp',
   'spelling.cpp',
+  'spring_boot.cpp',
   'tuning_parameters.cpp',
 )

@@ -20,6 +20,10 @@ struct Entry {
   int line = 0;
   /// How many blanks at the end of `value` were not escaped, and so may be an accident.
   std::size_t looseBlanks = 0;
+  /// Why a `${NAME}` in the value was not replaced. Reported only if the value is used.
+  std::string placeholderNote{};
+  /// Whether that is a fault. Otherwise it is a warning, and the value counts as it is written.
+  bool placeholderIsFault = false;
 };
 
 /// Reads the grammar of `java.util.Properties`, after a byte order mark if there is one. Entries

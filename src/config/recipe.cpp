@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include "base/ascii.hpp"
 #include "base/local_file.hpp"
 #include "base/wording.hpp"
+#include "config/corrections.hpp"
 #include "config/dialects.hpp"
 #include "config/node_check.hpp"
+#include "config/placeholders.hpp"
 #include "config/spelling.hpp"
 #include "endpoint/driver_registry.hpp"
 #include "endpoint/url.hpp"
@@ -72,11 +76,12 @@ class RecipeReader {
     draft_.settings.config.pool = dialect.defaults;
   }
 
-  Recipe read() {
+  Recipe read(std::span<const Correction> corrections) {
     for (const Entry& entry : document_.entries()) sort(entry);
     for (const DialectKey& row : dialect_.keys) apply(row);
     applySettingKeys(document_, draft_.settings, lines_);
     fitDefaultSizes();
+    for (const Correction& correction : corrections) correct(correction);
     finishSettings(document_, draft_.settings, lines_);
     if (!lines_.contains("url")) composeUrl();
 
@@ -115,13 +120,13 @@ class RecipeReader {
   }
 
   void reportUnused(const Entry& entry, std::string_view key) {
-    const IdleKeys* const idle = findIdleKey(dialect_, key);
-    if (idle != nullptr && idle->refusedIfTrue &&
+    const SkippedKeys* const skipped = findSkippedKey(dialect_, key);
+    if (skipped != nullptr && skipped->refusedIfTrue &&
         ascii::sameIgnoringCase(ascii::trim(entry.value), "true"))
-      document_.fault(entry.line, fmt::format("{} cannot be true: {}", key, idle->why));
-    else if (idle != nullptr)
-      document_.warn(entry.line, fmt::format("{} has no effect: {}", key, idle->why));
-    else if (std::ranges::count(ascii::words(dialect_.driverKeys), key) > 0)
+      document_.fault(entry.line, fmt::format("{} cannot be true: {}", key, skipped->why));
+    else if (skipped != nullptr)
+      document_.warn(entry.line, fmt::format("{} has no effect: {}", key, skipped->why));
+    else if (listsKey(dialect_.driverKeys, key))
       document_.fault(entry.line,
                       fmt::format("{} must be name=value;name=value, with up to 100 parts", key));
     else if (findSetting(every_, key) != nullptr)
@@ -155,12 +160,42 @@ class RecipeReader {
 
     const bool counts = state.value_or(row.switches.empty() || row.onByDefault);
     for (const Entry* const entry : given_[row.alias.name]) {
-      if (counts)
-        document_.assign(*entry, row.alias.name, setting, lines_);
+      if (row.onlyShortens)
+        shorten(setting, *entry);
+      else if (counts)
+        assignDialectKey(setting, *entry);
       else
         document_.warn(entry->line, fmt::format("{} has no effect unless {} is true", entry->key,
                                                 ascii::words(row.switches).front()));
     }
+  }
+
+  void assignDialectKey(const Setting& setting, const Entry& entry) {
+    if (document_.assign(entry, setting.alias.name, setting, lines_))
+      setByDialect_[setting.name] = &entry;
+  }
+
+  /// Takes the entry's limit only if there is no shorter one. Zero means no limit.
+  void shorten(Setting setting, const Entry& entry) {
+    Duration given{};
+    Duration& limit = *std::get<Duration*>(std::exchange(setting.field, &given));
+    Document::Lines unused;
+    document_.assign(entry, setting.alias.name, setting, unused);
+    if (given > Duration{} && (limit == Duration{} || given < limit)) limit = given;
+  }
+
+  /// Only a value from the dialect's own key is corrected. One from a `hads.*` key is meant as is.
+  void correct(const Correction& correction) {
+    const auto given = setByDialect_.find(correction.setting);
+    if (given == setByDialect_.end() ||
+        document_.find(fmt::format("hads.{}", correction.setting)) != nullptr)
+      return;
+    const std::string value = correction.replacement(draft_.settings.config.pool);
+    if (value.empty()) return;
+    findSetting(every_, correction.setting)->assign(value);
+    document_.warn(given->second->line,
+                   fmt::format("{} {}; {} is used instead, as in the pool that the key comes from",
+                               given->second->key, correction.cause, value));
   }
 
   void fitDefaultSizes() {
@@ -272,6 +307,7 @@ class RecipeReader {
   std::vector<std::string_view> dialectKeys_ = activeKeysOf(dialect_);
   std::vector<std::string_view> known_ = knownKeys(dialect_, draft_.settings);
   std::map<std::string_view, std::vector<const Entry*>> given_;
+  std::map<std::string_view, const Entry*> setByDialect_;
   Document::Lines lines_;
   const Entry* firstNodeKey_ = nullptr;
 };
@@ -281,14 +317,21 @@ class RecipeReader {
 Recipe readRecipe(std::vector<Entry> entries, const FileSource& source,
                   const FactoryOptions& options) {
   const Dialect dialect = dialectOf(options.dialect);
-  Document document{
-      respell(std::move(entries), options.keyPrefix, dialect, knownKeys(dialect, source.defaults)),
-      source.name, folderOf(source.absolutePath)};
-  if (document.entries().empty() && !options.keyPrefix.empty()) {
+  std::string prefix = options.keyPrefix;
+  if (!prefix.empty() && !prefix.ends_with('.')) prefix += '.';
+  const PlaceholderRules rules{{prefix + "hads.placeholders", prefix + "placeholders"},
+                               std::nullopt,
+                               source.origin(),
+                               prefix.starts_with("spring.")};
+  Respelled respelled = respell(withPlaceholdersReplaced(std::move(entries), rules), prefix,
+                                dialect, knownKeys(dialect, source.defaults));
+  Document document{std::move(respelled.entries), source.name, folderOf(source.absolutePath)};
+  for (const auto& [line, notice] : respelled.notices) document.warn(line, notice);
+  if (document.entries().empty() && respelled.notices.empty() && !prefix.empty()) {
     document.fault(0, fmt::format("no key is under the prefix '{}'", options.keyPrefix));
     document.throwIfFaulty();
   }
-  return RecipeReader{document, dialect, source.defaults}.read();
+  return RecipeReader{document, dialect, source.defaults}.read(correctionsOf(options.dialect));
 }
 
 }  // namespace hads::detail

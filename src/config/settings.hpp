@@ -48,6 +48,7 @@ struct Settings {
   /// For every node; its own win.
   Properties driverOptions{};
   std::vector<ListenerSettings> listeners{};
+  std::optional<bool> placeholders{};
   bool requireEnd = false;
   bool end = false;
   /// The names of those that were set by a key.
@@ -87,9 +88,9 @@ struct Setting {
   };
 
   std::string_view name;
-  std::variant<int*, std::optional<int>*, bool*, Duration*, std::optional<Duration>*, std::string*,
-               Script, Words, Isolation*, ResetOnReturn*, Role*, SelectorKind*,
-               std::optional<SourceKind>*>
+  std::variant<int*, std::optional<int>*, bool*, std::optional<bool>*, Duration*,
+               std::optional<Duration>*, std::string*, Script, Words, Isolation*, ResetOnReturn*,
+               Role*, SelectorKind*, std::optional<SourceKind>*>
       field;
   std::string_view help;
   Range range{};

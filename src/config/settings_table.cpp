@@ -193,6 +193,8 @@ SettingTable fileSettings(Settings& settings) {
       {"password", &settings.credentials.password, "For nodes without a password."},
       {"allowEmptyPoolWhenUpdate", &settings.config.allowEmptyPoolWhenUpdate,
        "Lets a change remove the last node."},
+      {"placeholders", &settings.placeholders,
+       "Whether Spring's `${NAME:default}` is [expanded](#placeholders)."},
       {"requireEnd", &settings.requireEnd, "Refuses the file unless its last key is `hads.end`."},
       {"end", &settings.end, "Marks the end of the file."},
   };

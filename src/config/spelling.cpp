@@ -1,10 +1,15 @@
 #include "config/spelling.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "base/ascii.hpp"
 #include "config/config_file.hpp"
+#include "config/spring_boot.hpp"
 
 namespace hads::detail {
 namespace {
@@ -28,7 +33,10 @@ std::optional<std::vector<Entry>> splitOptions(const Entry& list) {
     if (part.empty()) continue;
     if (!ascii::contains(part, "=") || options.size() == kMostOptions) return std::nullopt;
     const std::string_view name = ascii::trim(ascii::takeUntil(part, '='));
-    options.push_back({std::string{name}, std::string{ascii::trim(part)}, list.line});
+    const bool unexpanded = ascii::contains(part, "${");
+    options.push_back({std::string{name}, std::string{ascii::trim(part)}, list.line, 0,
+                       unexpanded ? list.placeholderNote : "",
+                       unexpanded && list.placeholderIsFault});
   }
   return options;
 }
@@ -41,16 +49,51 @@ std::string_view typeOfClass(std::string_view name) {
 
 class Speller {
  public:
-  Speller(const Dialect& dialect, const std::vector<std::string_view>& known)
-      : dialect_{dialect}, known_{known} {}
+  Speller(std::string_view prefix, const Dialect& dialect,
+          const std::vector<std::string_view>& known)
+      : prefix_{prefix}, dialect_{dialect}, known_{known.begin(), known.end()} {
+    if (!isSpringPrefix(prefix)) return;
+    for (const std::string_view key : known) relaxed_.emplace(relaxedKey(key), key);
+  }
+
+  Respelled run(std::vector<Entry> entries) && {
+    std::erase_if(entries, [this](const Entry& entry) { return !entry.key.starts_with(prefix_); });
+    for (Entry& entry : entries) {
+      entry.key.erase(0, prefix_.size());
+      const std::string_view key = withoutDialectPrefix(entry.key);
+      if (key.size() < entry.key.size()) inPoolSection_.insert(spelt(key));
+    }
+    for (Entry& entry : entries) {
+      if (std::string notice = noticeOf(entry); notice.empty())
+        add(std::move(entry));
+      else
+        notices_.emplace_back(entry.line, std::move(notice));
+    }
+    return {std::move(entries_), std::move(notices_)};
+  }
+
+ private:
+  /// Why the entry is left out. Empty if it is not.
+  std::string noticeOf(const Entry& entry) const {
+    if (std::string notice = noticeOfSpringKey(entry, prefix_, dialect_); !notice.empty())
+      return notice;
+    if (!isSpringPrefix(prefix_) || withoutDialectPrefix(entry.key) != entry.key) return {};
+    const std::string key = spelt(entry.key);
+    if (known_.contains(key) && inPoolSection_.contains(key))
+      return fmt::format("{} has no effect: the same key in the pool's own section wins", key);
+    const std::string_view head = std::string_view{key}.substr(0, key.find_first_of(".["));
+    if (isKnown(key) || holdsDriverOptions(head) || !isKeyOfAnyPool(withoutIndex(key))) return {};
+    return fmt::format("{} has no effect: {}", head, kForOtherPool);
+  }
 
   void add(Entry entry) {
     if (entries_.size() > kMaxEntries) throw ConfigError{"too many keys and driver options"};
     const std::string_view key = withoutDialectPrefix(entry.key);
     std::string_view option = key;
-    if (holdsDriverOptions(camelCase(ascii::takeUntil(option, '.')))) {
+    if (holdsDriverOptions(ascii::takeUntil(option, '.'))) {
       if (!option.empty()) {
-        addOption({std::string{option}, entry.value, entry.line, entry.looseBlanks});
+        entry.key = std::string{option};
+        addOption(std::move(entry));
         return;
       }
       if (auto options = splitOptions(entry)) {
@@ -58,16 +101,21 @@ class Speller {
         return;
       }
     }
-    if (const std::string plain = camelCase(key); !isSettingKey(entry.key) && isKnown(plain))
+    if (const std::string plain = spelt(key); !isSettingKey(entry.key) && isKnown(plain))
       entry.key = plain;
     if (entry.key == "type" && ascii::trim(entry.value).ends_with("DataSource"))
       entry = {entry.key, std::string{typeOfClass(entry.value)}, entry.line};
     entries_.push_back(std::move(entry));
   }
 
-  std::vector<Entry> take() { return std::move(entries_); }
+  /// `maxActive` for `max-active`, and in a Spring file also for `max_active` and `MAXACTIVE`.
+  std::string spelt(std::string_view key) const {
+    const std::string_view name = withoutIndex(key);
+    const auto found = relaxed_.find(relaxedKey(name));
+    if (found == relaxed_.end()) return camelCase(key);
+    return std::string{found->second}.append(key.substr(name.size()));
+  }
 
- private:
   /// Druid keeps some of its own keys among the driver's.
   void addOption(Entry option) {
     const std::string_view key = withoutDialectPrefix(option.key);
@@ -87,33 +135,28 @@ class Speller {
     return key;
   }
 
-  bool holdsDriverOptions(std::string_view key) const {
-    return std::ranges::count(ascii::words(dialect_.driverKeys), key) > 0;
-  }
+  bool holdsDriverOptions(std::string_view key) const { return listsKey(dialect_.driverKeys, key); }
 
   bool isKnown(std::string_view key) const {
-    return std::ranges::count(known_, withoutIndex(key)) > 0 || isSettingKey(key) ||
-           holdsDriverOptions(key) || findIdleKey(dialect_, key) != nullptr;
+    return known_.contains(withoutIndex(key)) || isSettingKey(key) || holdsDriverOptions(key) ||
+           findSkippedKey(dialect_, withoutIndex(key)) != nullptr;
   }
 
+  std::string_view prefix_;
   const Dialect& dialect_;
-  const std::vector<std::string_view>& known_;
+  std::set<std::string_view> known_;
+  std::map<std::string, std::string_view> relaxed_;
+  /// The keys that are given behind the dialect's own prefix, such as `hikari.`.
+  std::set<std::string> inPoolSection_;
   std::vector<Entry> entries_;
+  std::vector<std::pair<int, std::string>> notices_;
 };
 
 }  // namespace
 
-std::vector<Entry> respell(std::vector<Entry> entries, std::string_view keyPrefix,
-                           const Dialect& dialect, const std::vector<std::string_view>& known) {
-  std::string prefix{keyPrefix};
-  if (!prefix.empty() && !prefix.ends_with('.')) prefix += '.';
-  Speller speller{dialect, known};
-  for (Entry& entry : entries) {
-    if (!entry.key.starts_with(prefix)) continue;
-    entry.key.erase(0, prefix.size());
-    speller.add(std::move(entry));
-  }
-  return speller.take();
+Respelled respell(std::vector<Entry> entries, std::string_view keyPrefix, const Dialect& dialect,
+                  const std::vector<std::string_view>& known) {
+  return Speller{keyPrefix, dialect, known}.run(std::move(entries));
 }
 
 }  // namespace hads::detail

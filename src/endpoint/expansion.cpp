@@ -44,10 +44,6 @@ std::string takeReference(std::string_view& text, std::string_view directory) {
   return variable ? valueOfVariable(name) : valueOfFile(absolutePath(name, directory));
 }
 
-bool startsWithReference(std::string_view text) {
-  return text.starts_with(kEnvReference) || text.starts_with(kFileReference);
-}
-
 bool isUrlValue(std::string_view before, std::string_view after) {
   if (ascii::contains(before, "?")) return before.back() != '?' && before.back() != '&';
   return ascii::contains(before, "://") && !ascii::contains(before, "@") &&
@@ -74,6 +70,19 @@ std::string expandText(std::string_view text, std::string_view directory, bool u
 }
 
 }  // namespace
+
+bool startsWithReference(std::string_view text) {
+  return text.starts_with(kEnvReference) || text.starts_with(kFileReference);
+}
+
+std::string escapeReferences(std::string_view text) {
+  std::string out;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (startsWithReference(text)) out += '$';
+    out += text.front();
+  }
+  return out;
+}
 
 std::string expand(std::string_view text, std::string_view directory) {
   return expandText(text, directory, false);

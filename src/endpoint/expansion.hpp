@@ -5,6 +5,12 @@
 
 namespace hads::detail {
 
+/// Whether the text starts with `${env:` or `${file:`.
+bool startsWithReference(std::string_view text);
+
+/// Text that `expand` turns back into the given one.
+std::string escapeReferences(std::string_view text);
+
 /// Replaces `${env:NAME}` and `${file:PATH}`, once; `$${env:` stands for `${env:` itself. Any other
 /// `${` is plain text. Throws `ConfigError`.
 std::string expand(std::string_view text, std::string_view directory);

@@ -20,7 +20,7 @@ void announce(const std::vector<std::string>& notices, const Hooks& hooks) {
 }
 
 Config configOf(Recipe recipe, const FileSource& source) {
-  const Origin origin = source.name.empty() ? Origin::code : Origin::file;
+  const Origin origin = source.origin();
   const std::string directory = folderOf(source.absolutePath);
   if (recipe.nodeFile.empty()) return fixedConfig(std::move(recipe.content), directory, origin);
 

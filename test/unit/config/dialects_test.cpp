@@ -6,7 +6,6 @@
 #include "config/dialects.hpp"
 #include "config/node_check.hpp"
 #include "config/recipe.hpp"
-#include "listeners/table.hpp"
 #include "unit/config/reading.hpp"
 
 namespace hads::test {
@@ -14,29 +13,10 @@ namespace {
 
 using enum SettingsDialect;
 
-detail::Recipe recipeOf(SettingsDialect dialect, const std::string& text,
-                        const std::string& prefix = {}) {
-  return detail::readRecipe(detail::parseProperties(text),
-                            {.name = "db.properties",
-                             .absolutePath = "/conf/db.properties",
-                             .defaults = detail::defaultSettings()},
-                            {.dialect = dialect, .keyPrefix = prefix});
-}
-
 /// `keys` are separated by spaces.
 detail::FileContent contentWith(SettingsDialect dialect, std::string keys) {
   std::ranges::replace(keys, ' ', '\n');
   return recipeOf(dialect, "url=sqlite:a\n" + keys).content;
-}
-
-/// The pool settings that differ between the two.
-std::string changes(const PoolConfig& from, const PoolConfig& to) {
-  const Properties before = detail::toProperties(from);
-  std::string text;
-  for (const auto& [name, value] : detail::toProperties(to))
-    if (before.at(name) != value)
-      text.append(text.empty() ? "" : " ").append(name).append("=").append(value);
-  return text;
 }
 
 /// Each row has some keys, and all that they change.
@@ -157,6 +137,56 @@ TEST_CASE("MyBatis's keys have MyBatis's units and meanings") {
         "autoCommit=false isolation=readCommitted"}});
 }
 
+TEST_CASE("a network timeout limits statements, unless a shorter limit is set") {
+  checkMeanings(druid, {{"socketTimeout=2000", "queryTimeout=2s"},
+                        {"socketTimeout=0", ""},
+                        {"socketTimeout=-1 queryTimeout=3", "queryTimeout=3s"},
+                        {"socketTimeout=2000 queryTimeout=3", "queryTimeout=2s"},
+                        {"socketTimeout=4000 queryTimeout=3", "queryTimeout=3s"},
+                        {"socketTimeout=2000 hads.queryTimeout=9s", "queryTimeout=9s"}});
+  checkMeanings(mybatis, {{"defaultNetworkTimeout=1500", "queryTimeout=1500ms"}});
+}
+
+TEST_CASE("DBCP 1's keys have DBCP 1's meanings") {
+  checkMeanings(dbcp, {{"maxActive=20 maxWait=1500", "maxActive=20 maxWait=1500ms"},
+                       {"maxActive=-1 maxWait=0", "maxActive=10000 maxWait=365d"},
+                       {"removeAbandoned=true removeAbandonedTimeout=7", "reclaimAfter=7s"},
+                       {"initConnectionSqls=a", "initSql=a"}});
+}
+
+TEST_CASE("a value that its pool would correct is corrected in the same way, with a warning") {
+  struct Row {
+    SettingsDialect dialect;
+    std::string given;
+    std::string sameAs;
+  };
+  for (const Row& row : std::vector<Row>{
+           {hikari, "minimumIdle=20 maximumPoolSize=5", "maximumPoolSize=5"},
+           {hikari, "maxLifetime=1800", ""},
+           {hikari, "keepaliveTime=29999", "keepaliveTime=0"},
+           {hikari, "maxLifetime=60000 keepaliveTime=60000", "maxLifetime=60000 keepaliveTime=0"},
+           {hikari, "leakDetectionThreshold=1999", ""},
+           {hikari, "leakDetectionThreshold=1800001", ""},
+           {hikari, "minimumIdle=1 idleTimeout=600", "minimumIdle=1"},
+           {hikari, "minimumIdle=1 idleTimeout=1799001", "minimumIdle=1 idleTimeout=0"},
+           {dbcp, "minIdle=5 maxIdle=2", "minIdle=2 maxIdle=2"},
+           {dbcp, "maxTotal=2 initialSize=5", "maxTotal=2 initialSize=2"},
+           {c3p0, "minPoolSize=20", "minPoolSize=15"},
+           {c3p0, "initialPoolSize=20", "initialPoolSize=15"}}) {
+    INFO(row.given);
+    const detail::FileContent corrected = contentWith(row.dialect, row.given);
+    const detail::FileContent expected = contentWith(row.dialect, row.sameAs);
+    CHECK(changes(expected.settings.config.pool, corrected.settings.config.pool).empty());
+    CHECK(corrected.warnings.size() == 1);
+    CHECK(expected.warnings.empty());
+  }
+  CHECK(linesOf(contentWith(hikari, "maxLifetime=1800").warnings) ==
+        Holds{":2: maxLifetime is below 30000 ms; 30m is used instead"});
+  checkMeanings(hikari, {{"maxLifetime=1800 hads.maxLifetime=2s", "maxLifetime=2s"}});
+  // Druid refuses to start with these.
+  CHECK(faultOf([] { contentWith(druid, "minIdle=9 maxActive=2"); }) == Holds{"is above"});
+}
+
 TEST_CASE("each dialect names the database, the user and the driver's options in its own way") {
   const std::map<SettingsDialect, std::string> texts{
       {hads, "url=jdbc:mysql://h/d\nusername=u\npassword=p\ndriver.useSSL=true"},
@@ -209,7 +239,7 @@ spring.datasource.hads.maxWait=2s
 TEST_CASE("every known key that has no sense here gets one notice and changes nothing") {
   for (const SettingsDialect dialect : {druid, hikari, dbcp, c3p0, mybatis}) {
     const PoolConfig defaults = contentWith(dialect, "").settings.config.pool;
-    for (const detail::IdleKeys& row : detail::dialectOf(dialect).idleKeys) {
+    for (const detail::SkippedKeys& row : detail::dialectOf(dialect).skippedKeys) {
       for (const std::string_view stem : detail::ascii::words(row.keys)) {
         const std::string key = std::string{stem} + (stem.ends_with('.') ? "any" : "");
         const detail::FileContent content = contentWith(dialect, key + "=1");

@@ -11,6 +11,24 @@ detail::FileContent contentOf(std::string_view text, const std::string& name) {
       text, {.name = name, .absolutePath = "/conf/" + name, .defaults = detail::defaultSettings()});
 }
 
+detail::Recipe recipeOf(SettingsDialect dialect, const std::string& text,
+                        const std::string& prefix) {
+  return detail::readRecipe(detail::parseProperties(text),
+                            {.name = "db.properties",
+                             .absolutePath = "/conf/db.properties",
+                             .defaults = detail::defaultSettings()},
+                            {.dialect = dialect, .keyPrefix = prefix});
+}
+
+std::string changes(const PoolConfig& from, const PoolConfig& to) {
+  const Properties before = detail::toProperties(from);
+  std::string text;
+  for (const auto& [name, value] : detail::toProperties(to))
+    if (before.at(name) != value)
+      text.append(text.empty() ? "" : " ").append(name).append("=").append(value);
+  return text;
+}
+
 std::string faultOf(const std::function<void()>& action) {
   try {
     action();

@@ -6,12 +6,19 @@
 #include <string_view>
 #include <vector>
 
-#include "config/config_file.hpp"
+#include "config/recipe.hpp"
 
 namespace hads::test {
 
 /// The text as the file `name` in the folder `/conf`, which is never looked at.
 detail::FileContent contentOf(std::string_view text, const std::string& name = "db.properties");
+
+/// The same for the factory.
+detail::Recipe recipeOf(SettingsDialect dialect, const std::string& text,
+                        const std::string& prefix = {});
+
+/// The pool settings that differ between the two, as `name=value name=value`.
+std::string changes(const PoolConfig& from, const PoolConfig& to);
 
 /// The message of the `ConfigError` that is thrown, or "no fault".
 std::string faultOf(const std::function<void()>& action);

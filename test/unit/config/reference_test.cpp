@@ -68,6 +68,7 @@ std::string notesOn(const detail::DialectKey& row) {
   if (!row.fallback.empty()) add(code(row.fallback) + " if only that is true");
   special("negative", row.alias.ifNegative);
   special("0", row.alias.ifZero);
+  if (row.onlyShortens) add("the shortest limit wins");
   if (row.alias.inverted) add("the opposite");
   return notes;
 }
@@ -77,7 +78,7 @@ std::string dialectTables(const detail::Dialect& dialect) {
   for (const detail::DialectKey& row : dialect.keys)
     text += tableRow({code(row.alias.name), unitOf(row.alias), code(row.setting), notesOn(row)});
   text += "\n| No effect | Why |\n|---|---|\n";
-  for (const detail::IdleKeys& row : dialect.idleKeys)
+  for (const detail::SkippedKeys& row : dialect.skippedKeys)
     text += tableRow({codeList(row.keys, ", "),
                       std::string{row.why} + (row.refusedIfTrue ? "; `true` is an error" : "")});
   return text;
