@@ -56,7 +56,8 @@ std::vector<Cluster::Fault> Cluster::faults() {
     all.push_back({"the primary's packets are dropped", [this] { dropPackets(primary_); }});
     all.push_back({"a replica's packets are dropped", [this] { dropPackets(anyReplica()); }});
   }
-  for (const std::string text : {"BEGIN", Bank::kDebit, Bank::kRecord, "COMMIT"}) {
+  const char* const begin = isPostgres(primary().kind()) ? "BEGIN" : "START TRANSACTION";
+  for (const std::string text : {begin, Bank::kDebit, Bank::kRecord, "COMMIT"}) {
     for (const auto moment : {Relay::Moment::beforeForwarding, Relay::Moment::beforeReply}) {
       const std::string when = (moment == Relay::Moment::beforeReply ? "after " : "before ") + text;
       all.push_back({"a cut " + when, [=, this] { strike(text, Relay::Fault::cut, moment); }});

@@ -18,17 +18,21 @@ KeyPair makeKeyPair(const TempDir& folder, const std::string& name, const Argv& 
 
 Certificates makeCertificates(const TempDir& folder) {
   const auto ca = makeKeyPair(folder, "ca");
-  const auto issue = [&](const std::string& name, const std::string& moreNames) {
+  const auto untrustedCa = makeKeyPair(folder, "untrusted-ca");
+  const auto issue = [&](const KeyPair& by, const std::string& name, const std::string& moreNames) {
     return makeKeyPair(
         folder, name,
-        {"-CA", ca.certificate, "-CAkey", ca.key, "-addext", "basicConstraints=CA:FALSE", "-addext",
+        {"-CA", by.certificate, "-CAkey", by.key, "-addext", "basicConstraints=CA:FALSE", "-addext",
          "subjectAltName=DNS:" + name + moreNames});
   };
+  const std::string twoAddresses = ",IP:127.0.0.1,IP:127.0.0.2";
   return {.ca = ca.certificate,
-          .untrustedCa = makeKeyPair(folder, "untrusted-ca").certificate,
-          .server = issue("localhost", ",IP:127.0.0.1"),
-          .wrongName = issue("other.invalid", ""),
-          .client = issue(DatabaseServer::kUser, "")};
+          .untrustedCa = untrustedCa.certificate,
+          .server = issue(ca, "localhost", ",IP:127.0.0.1"),
+          .wrongName = issue(ca, "other.invalid", ""),
+          .client = issue(ca, DatabaseServer::kUser, ""),
+          .twoAddresses = issue(ca, "two.invalid", twoAddresses),
+          .untrusted = issue(untrustedCa, "untrusted.invalid", twoAddresses)};
 }
 
 }  // namespace

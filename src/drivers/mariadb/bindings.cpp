@@ -102,6 +102,11 @@ void Bindings::makeRoom(std::span<const Value> values, std::size_t width) {
   times_.reserve(static_cast<std::size_t>(std::ranges::count_if(values, isTemporal)));
 }
 
+void Bindings::shrink() noexcept {
+  constexpr std::size_t kKeptValues = 256;
+  if (slots_.capacity() > kKeptValues) *this = {};
+}
+
 bool Bindings::store(const Value& value, std::size_t place, std::size_t column) {
   if (const char* why = whyNoRoom(value)) [[unlikely]]
     throw ConversionError{fmt::format("parameter {}: the server cannot hold {}", column, why)};
@@ -140,6 +145,7 @@ std::size_t Bindings::rowsAlike(std::span<const Value> values, std::size_t width
     if (size > bytes && rows > 0) break;
     for (std::size_t column = 0; column < width; ++column) {
       if (values[column].isNull()) continue;
+      if (whyNoRoom(values[column]) != nullptr) return std::max<std::size_t>(rows, 1);
       if (types[column] != Type::null && types[column] != values[column].type()) return rows;
       types[column] = values[column].type();
     }

@@ -20,10 +20,13 @@ class Bindings {
   MYSQL_BIND* forRow(std::span<const Value> values);
 
   /// How many of the first rows can be sent together: one, and those after it that have the same
-  /// type in each column and fit within `bytes`.
+  /// type in each column, can be bound, and fit within `bytes`.
   static std::size_t rowsAlike(std::span<const Value> values, std::size_t width, std::size_t bytes);
   /// For rows that are alike, column by column.
   MYSQL_BIND* forRows(std::span<const Value> values, std::size_t width);
+
+  /// Frees the arrays if they have grown large.
+  void shrink() noexcept;
 
  private:
   /// An array of these is an array of any of its members, as the library steps through it.

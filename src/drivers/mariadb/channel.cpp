@@ -6,7 +6,9 @@
 
 #include <new>
 #include <system_error>
+#include <utility>
 
+#include "drivers/mariadb/error_packet.hpp"
 #include "drivers/mariadb/reply.hpp"
 #include "sqltext/scanner.hpp"
 
@@ -18,11 +20,17 @@ SqlEffects effectsOf(std::string_view sql, const MYSQL* handle) {
   return scanSql(sql, SqlDialect::mysql, escapes).effects;
 }
 
-/// For a transaction that is gone after a failed statement. In doubt it was rolled back, so that
-/// no later commit claims otherwise.
-bool endedByItsUser(const SqlEffects& effects, unsigned code, SqlErrorKind kind) {
-  if (effects.statements == 1 && effects.control == TransactionControl::commit) return true;
-  if (!effects.mayCommitImplicitly || effects.runsProcedure || failsCommit(code)) return false;
+bool isCommit(const SqlEffects& effects) noexcept {
+  return effects.statements == 1 && effects.control == TransactionControl::commit;
+}
+
+/// Whether a failed statement ended the transaction on purpose, with a commit or as DDL does. In
+/// doubt it counts as rolled back, so that no later commit claims success.
+bool endedByItsUser(const SqlEffects& effects, const ServerError& error, Flavour flavour) {
+  if (isCommit(effects)) return true;
+  const SqlErrorKind kind = kindOf(error, flavour);
+  if (!effects.mayCommitImplicitly || effects.runsProcedure || failsImplicitCommit(error.code))
+    return false;
   // DDL commits before it starts. In a script, another statement may be the one that failed.
   const bool conflict = kind == SqlErrorKind::deadlock || kind == SqlErrorKind::lockTimeout ||
                         kind == SqlErrorKind::serializationFailure;
@@ -65,15 +73,28 @@ TransactionState Channel::transactionState() const noexcept {
   return inTransaction() ? TransactionState::open : TransactionState::idle;
 }
 
-ResultSet Channel::command(std::string_view sql) {
+void Channel::trackCount() noexcept {
+  if ((handle_->server_status & SERVER_SESSION_STATE_CHANGED) == 0) return;
+  const char* data = nullptr;
+  std::size_t size = 0;
+  if (mysql_session_track_get_first(handle(), SESSION_TRACK_STATE_CHANGE, &data, &size) == 0)
+    sessionChanged_ = true;
+}
+
+void Channel::trackRows(Tracking tracking) noexcept {
+  if ((handle_->server_status & SERVER_SESSION_STATE_CHANGED) == 0) return;
+  if (tracking == Tracking::on || (tracking == Tracking::returningWrite && inTransaction()))
+    sessionChanged_ = true;
+}
+
+std::vector<ResultSet> Channel::command(std::string_view sql) {
   const bool sentBefore = sentWork_;
   sendText(sql);
   sentWork_ = sentBefore;
   RowFormat format{Protocol::text, zeroDates_};
   ResultWriter out;
-  Reply{*this, format, sql}.readAll(out);
-  const Results results = out.takeAll();
-  return results.sets.empty() ? ResultSet{} : results.sets.back();
+  Reply{*this, format, sql, Tracking::off}.readAll(out);
+  return out.takeAll().sets;
 }
 
 void Channel::admit(std::size_t size) {
@@ -88,11 +109,6 @@ void Channel::admit(std::size_t size) {
     command(accessChange());
     refuses_ = wantsRefusal_;
   }
-}
-
-std::string_view Channel::readOnlyVariable() const noexcept {
-  const unsigned long renamedIn = flavour_ == Flavour::mariadb ? 110100 : 50720;
-  return mysql_get_server_version(handle()) < renamedIn ? "tx_read_only" : "transaction_read_only";
 }
 
 std::string Channel::accessChange() const {
@@ -124,43 +140,59 @@ void Channel::breakOff(const std::string& cause) {
   throw ConnectionLost{cause};
 }
 
-void Channel::raiseIfLinkError(unsigned code, const char* message) {
-  if (endsLink(code, flavour_)) breakOff(fmt::format("{} (error {})", message, code));
+/// Any error that the server did not send leaves the link closed or out of step.
+ServerError Channel::takeError(const char* libraryMessage, unsigned libraryCode) {
+  std::optional<ServerError> error = takeServerError(handle());
+  if (!error) breakOff(fmt::format("{} (error {})", libraryMessage, libraryCode));
+  handle_->status = MYSQL_STATUS_READY;
+  handle_->server_status &= ~unsigned{SERVER_MORE_RESULTS_EXIST};
+  answering_ = false;
+  return std::move(*error);
+}
+
+void Channel::raise(const ServerError& error) const {
+  throw SqlError{error.message, kindOf(error, flavour_), error.state, static_cast<int>(error.code)};
 }
 
 void Channel::fail(std::string_view sql) {
-  const unsigned code = mysql_errno(handle());
-  raiseIfLinkError(code, mysql_error(handle()));
-  const std::string message = mysql_error(handle());
-  const std::string state = mysql_sqlstate(handle());
-  handle_->status = MYSQL_STATUS_READY;
-  answering_ = false;
-  learnTransactionState(sql, code);
-  throw SqlError{message, kindOf(code, flavour_), state, static_cast<int>(code)};
+  const ServerError error = takeError(mysql_error(handle()), mysql_errno(handle()));
+  const SqlEffects effects = effectsOf(sql, handle());
+  const bool wasOpen = inTransaction();
+  const bool wasReadOnly = (handle_->server_status & SERVER_STATUS_IN_TRANS_READONLY) != 0;
+  const bool autocommits = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
+  if (wasOpen || !autocommits || effects.runsProcedure || mayEndLink(error.code, flavour_))
+    refreshStatus(error);
+  if (inTransaction()) raise(error);
+
+  if (wasOpen) ruined_ = !endedByItsUser(effects, error, flavour_);
+  const bool inDoubt = wasOpen && isCommit(effects) ? !refusesCommit(error, flavour_)
+                                                    : interruptsCommit(error, flavour_);
+  if (!inDoubt || wasReadOnly) raise(error);
+  throw OutcomeUnknown{
+      fmt::format("{} (error {}); it may have been committed", error.message, error.code)};
 }
 
 void Channel::fail(MYSQL_STMT* statement) {
-  const unsigned code = mysql_stmt_errno(statement);
-  raiseIfLinkError(code, mysql_stmt_error(statement));
+  const ServerError error = takeError(mysql_stmt_error(statement), mysql_stmt_errno(statement));
   // Even preparing takes locks, and can be chosen to end a deadlock.
-  if (kindOf(code, flavour_) == SqlErrorKind::deadlock) learnTransactionState({}, code);
-  throw SqlError{mysql_stmt_error(statement), kindOf(code, flavour_),
-                 mysql_stmt_sqlstate(statement), static_cast<int>(code)};
+  const bool wasOpen = inTransaction();
+  if (kindOf(error, flavour_) == SqlErrorKind::deadlock || mayEndLink(error.code, flavour_))
+    refreshStatus(error);
+  if (wasOpen && !inTransaction()) ruined_ = true;
+  raise(error);
 }
 
 /// An error carries no status, though it may have ended a transaction or, in a procedure, begun
-/// one.
-void Channel::learnTransactionState(std::string_view sql, unsigned code) {
-  const bool wasOpen = inTransaction();
-  const bool autocommits = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
-  const SqlEffects effects = effectsOf(sql, handle());
-  if (!wasOpen && autocommits && !effects.runsProcedure) return;
-
+/// one. An answer also shows that a number such as "connection killed" came from a SIGNAL.
+void Channel::refreshStatus(const ServerError& error) {
   // A late KILL QUERY may hit the first attempt.
   const auto ask = [this] { return mysql_query(handle(), "DO 0") == 0; };
-  if (!ask() && (endsLink(mysql_errno(handle()), flavour_) || !ask()))
-    breakOff(mysql_error(handle()));
-  if (wasOpen && !inTransaction()) ruined_ = !endedByItsUser(effects, code, kindOf(code, flavour_));
+  if (ask() || (takeServerError(handle()) && ask())) {
+    trackCount();
+    return;
+  }
+  if (!mayEndLink(error.code, flavour_)) breakOff(mysql_error(handle()));
+  breakOff(fmt::format("{} (error {})", error.message, error.code));
 }
 
 void Channel::consultWaiter() {
@@ -186,6 +218,7 @@ void Channel::commit() {
   sendText(kCommit);
   if (mysql_read_query_result(handle()) != 0) fail(kCommit);
   committed_ = trackedGtid();
+  trackCount();
 }
 
 void Channel::rollback() {
@@ -242,10 +275,11 @@ void Channel::closeReleased() noexcept {
 
 void Channel::resetSession() {
   if (mysql_reset_connection(handle()) != 0) fail(std::string_view{});
-  // The library has cut the handles loose, so closing them sends nothing.
+  // The library has detached the handles, so closing them sends nothing.
   releaseAll();
   ruined_ = false;
   refuses_ = false;
+  sessionChanged_ = false;
 }
 
 }  // namespace hads::detail::mariadb

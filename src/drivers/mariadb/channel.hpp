@@ -17,6 +17,15 @@
 
 namespace hads::detail::mariadb {
 
+/// Which of the server's reports of a changed session count.
+enum class Tracking {
+  /// None: the statement is the driver's own.
+  off,
+  on,
+  /// A write that returns rows. Behind rows, a report has no details and may stand for a GTID.
+  returningWrite,
+};
+
 /// A logged-in connection, and what is known of its state without asking. Whatever may talk to the
 /// server needs a `Call` around it.
 class Channel {
@@ -37,6 +46,11 @@ class Channel {
 
   MYSQL* handle() const noexcept { return handle_.get(); }
   Flavour flavour() const noexcept { return flavour_; }
+  /// Corrects what the greeting suggested: proxies and `--version` greet with any version.
+  void setFlavour(Flavour flavour, std::string_view readOnlyVariable) noexcept {
+    flavour_ = flavour;
+    readOnlyVariable_ = readOnlyVariable;
+  }
   ZeroDates zeroDates() const noexcept { return zeroDates_; }
   /// Stays open when the library closes its own descriptor.
   int socket() const noexcept { return socket_.get(); }
@@ -45,8 +59,13 @@ class Channel {
   bool sentNoWork() const noexcept { return !sentWork_; }
   TransactionState transactionState() const noexcept;
 
-  /// Runs statements of our own, and returns the last rows that they gave.
-  ResultSet command(std::string_view sql);
+  bool sessionChanged() const noexcept { return sessionChanged_; }
+  /// Looks for a report of a changed session in the count, or behind the rows, just read.
+  void trackCount() noexcept;
+  void trackRows(Tracking tracking) noexcept;
+
+  /// Runs statements of the driver's own, and returns their result sets.
+  std::vector<ResultSet> command(std::string_view sql);
 
   // A user's statement goes through these, in this order.
 
@@ -64,7 +83,7 @@ class Channel {
   [[noreturn]] void fail(MYSQL_STMT* statement);
   [[noreturn]] void breakOff(const std::string& cause);
   void markBroken() noexcept { broken_ = true; }
-  /// Gives the waiter its say while rows arrive so fast that nothing waits.
+  /// Lets the waiter apply its limits while rows arrive so fast that nothing waits.
   void consultWaiter();
 
   void begin(std::string_view sql);
@@ -76,7 +95,7 @@ class Channel {
   /// Takes effect with the next statement or transaction.
   void refuseWrites(bool on) noexcept { wantsRefusal_ = on; }
   void setReadOnlyByDefault(bool readOnly) noexcept { readOnlyByDefault_ = readOnly; }
-  std::string_view readOnlyVariable() const noexcept;
+  std::string_view readOnlyVariable() const noexcept { return readOnlyVariable_; }
   std::size_t packetLimit() const noexcept { return packetLimit_; }
   void setPacketLimit(std::size_t bytes) noexcept { packetLimit_ = bytes; }
 
@@ -91,14 +110,16 @@ class Channel {
  private:
   bool inTransaction() const noexcept;
   std::string accessChange() const;
-  void raiseIfLinkError(unsigned code, const char* message);
-  void learnTransactionState(std::string_view sql, unsigned code);
+  ServerError takeError(const char* libraryMessage, unsigned libraryCode);
+  void refreshStatus(const ServerError& error);
+  [[noreturn]] void raise(const ServerError& error) const;
   void closeReleased() noexcept;
   std::string trackedGtid() const;
 
   Handle handle_;
   Descriptor socket_;
   Flavour flavour_;
+  std::string_view readOnlyVariable_;
   ZeroDates zeroDates_;
   bool tls_;
   Waiter* waiter_ = nullptr;
@@ -107,6 +128,7 @@ class Channel {
   bool broken_ = false;
   bool answering_ = false;
   bool sentWork_ = false;
+  bool sessionChanged_ = false;
   /// The server has rolled back a transaction that its user takes to be open.
   bool ruined_ = false;
   std::string committed_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
@@ -10,8 +9,10 @@
 #include <system_error>
 #include <vector>
 
+#include "drivers/mariadb/error_packet.hpp"
 #include "drivers/mariadb/errors.hpp"
 #include "drivers/mariadb/io_scope.hpp"
+#include "drivers/mariadb/tls.hpp"
 #include "runtime/resolver.hpp"
 
 namespace hads::detail::mariadb {
@@ -21,42 +22,6 @@ constexpr unsigned kNoSocket = 2002;
 
 void setText(MYSQL* handle, mysql_option option, const std::string& text) {
   if (!text.empty()) mysql_optionsv(handle, option, text.c_str());
-}
-
-/// "Enforce" alone falls back to plain text, and MySQL's login then sends the bare password as if
-/// under TLS. An empty fingerprint pins no certificate, and makes the library stop instead.
-void requireTls(MYSQL* handle, bool required) noexcept {
-  const my_bool enforce = required ? 1 : 0;
-  mysql_optionsv(handle, MARIADB_OPT_TLS_PEER_FP, required ? "" : nullptr);
-  mysql_optionsv(handle, MYSQL_OPT_SSL_ENFORCE, &enforce);
-}
-
-/// Looks at the server's greeting and leaves it for the library. False if it cannot tell.
-bool greetsWithoutTls(int socket) noexcept {
-  // A header and the protocol's number, the version up to a zero, an id and a salt, the flags.
-  constexpr std::size_t kVersionAt = 5;
-  constexpr std::size_t kVersionToFlags = 14;
-  std::array<char, 256> buffer{};
-  const ssize_t size = recv(socket, buffer.data(), buffer.size(), MSG_PEEK | MSG_DONTWAIT);
-  const std::string_view greeting{buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
-  const std::size_t end = greeting.find('\0', kVersionAt);
-  if (end == std::string_view::npos || end + kVersionToFlags + 2 > greeting.size()) return false;
-  return (static_cast<unsigned char>(greeting[end + kVersionToFlags + 1]) & CLIENT_SSL >> 8U) == 0;
-}
-
-void setTls(MYSQL* handle, const TlsOptions& tls) {
-  const my_bool verifies = tls.mode == TlsMode::verifyIdentity ? 1 : 0;
-  mysql_optionsv(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
-  requireTls(handle, tls.mode != TlsMode::disabled);
-  setText(handle, MYSQL_OPT_SSL_CA, tls.ca);
-  setText(handle, MYSQL_OPT_SSL_CAPATH, tls.caFolder);
-  setText(handle, MYSQL_OPT_SSL_CRL, tls.revoked);
-  setText(handle, MYSQL_OPT_SSL_CERT, tls.certificate);
-  setText(handle, MYSQL_OPT_SSL_KEY, tls.key);
-  setText(handle, MYSQL_OPT_SSL_CIPHER, tls.ciphers);
-  setText(handle, MARIADB_OPT_TLS_VERSION, tls.versions);
-  // Even when empty: with none, OpenSSL would ask on the terminal.
-  mysql_optionsv(handle, MARIADB_OPT_TLS_PASSPHRASE, tls.keyPassword.c_str());
 }
 
 /// Never `dialog`, which asks on the terminal; a bare password only where nobody else can read it.
@@ -83,7 +48,7 @@ Handle makeHandle(const ConnectOptions& options) {
   if (options.compress) mysql_optionsv(handle, MYSQL_OPT_COMPRESS, nullptr);
   setText(handle, MYSQL_SERVER_PUBLIC_KEY, options.serverPublicKey);
   setText(handle, MARIADB_OPT_RESTRICTED_AUTH, allowedLogins(options));
-  setTls(handle, options.tls);
+  catchHighestErrorNumber(handle);
   return owner;
 }
 
@@ -103,15 +68,17 @@ ConnectError whyNot(MYSQL* handle, const ConnectOptions& options, const IoScope&
   return {fmt::format("{} (error {})", message, code), closed ? refused : reasonOf(code, message)};
 }
 
-/// Throws `ConnectError`, and sets `answered` if another address would do no better.
-Handle logIn(const ConnectOptions& options, const std::string& address, Waiter& waiter,
-             bool& answered) {
+/// Throws `ConnectError`, and sets `answered` if another address would do no better. Returns no
+/// handle if the login has to be tried again with `UnusedAuthorities::load`.
+Handle tryLogIn(const ConnectOptions& options, const std::string& address,
+                UnusedAuthorities authorities, Waiter& waiter, bool& answered) {
   // Several statements in a text are for scripts and our own use: all else is prepared.
   const unsigned long flags = CLIENT_MULTI_STATEMENTS | CLIENT_MULTI_RESULTS |
                               CLIENT_PS_MULTI_RESULTS |
                               (options.countsChangedRows ? 0 : CLIENT_FOUND_ROWS);
   Handle owner = makeHandle(options);
   MYSQL* handle = owner.get();
+  TlsSetup tls{handle, options.tls, authorities};
   IoScope scope{&waiter, options.tls.mode != TlsMode::disabled};
   // The library has one argument for what it dials and what the certificate must name, and would
   // look a name up without a limit. It reads the text again after connecting.
@@ -119,14 +86,13 @@ Handle logIn(const ConnectOptions& options, const std::string& address, Waiter& 
   address.copy(host.data(), kLongestHost);
   scope.beginConnecting([&](int socket) {
     host[options.host.copy(host.data(), kLongestHost)] = '\0';
-    if (options.tls.mode == TlsMode::preferred && scope.wait(socket, true) &&
-        greetsWithoutTls(socket))
-      requireTls(handle, false);
+    tls.onConnected(socket, scope);
   });
   if (mysql_real_connect(handle, host.data(), options.user.c_str(), options.password.c_str(),
                          options.database.c_str(), options.port,
                          options.unixSocket.empty() ? nullptr : options.unixSocket.c_str(),
                          flags) == nullptr) {
+    if (tls.missedHandshake()) return {};
     answered = scope.gaveUp() || handle->protocol_version != 0;
     throw whyNot(handle, options, scope);
   }
@@ -138,6 +104,13 @@ Handle logIn(const ConnectOptions& options, const std::string& address, Waiter& 
   fcntl(mysql_get_socket(handle), F_SETFL, O_NONBLOCK);
   fcntl(mysql_get_socket(handle), F_SETFD, FD_CLOEXEC);
   return owner;
+}
+
+Handle logIn(const ConnectOptions& options, const std::string& address, Waiter& waiter,
+             bool& answered) {
+  if (Handle handle = tryLogIn(options, address, UnusedAuthorities::skip, waiter, answered))
+    return handle;
+  return tryLogIn(options, address, UnusedAuthorities::load, waiter, answered);
 }
 
 }  // namespace
@@ -160,6 +133,27 @@ Dialled dial(const ConnectOptions& options, const std::string& address, Waiter& 
       if (answered || next + 1 == addresses.size()) throw;
     }
   }
+}
+
+Handle dialAgain(const ConnectOptions& options, const std::string& address, Waiter& waiter) {
+  ConnectOptions current = options;
+  try {
+    return dial(options, address, waiter).handle;
+  } catch (const ConnectError& error) {
+    if (error.reason() != ConnectError::Reason::credentials || !options.currentCredentials) throw;
+    try {
+      Credentials credentials = options.currentCredentials();
+      current.user = std::move(credentials.username);
+      current.password = std::move(credentials.password);
+    } catch (...) {
+      // What the application's hook threw may quote a secret.
+      throw ConnectError{
+          fmt::format("{}; the current credentials could not be looked up", error.what()),
+          error.reason()};
+    }
+    if (current.user == options.user && current.password == options.password) throw;
+  }
+  return dial(current, address, waiter).handle;
 }
 
 }  // namespace hads::detail::mariadb

@@ -10,7 +10,7 @@
 
 namespace hads::detail::mariadb {
 
-/// Says goodbye if that can be done without waiting.
+/// Tells the server that the session ends, if that can be done without waiting.
 struct CloseHandle {
   void operator()(MYSQL* handle) const noexcept;
 };
@@ -25,5 +25,9 @@ struct Dialled {
 /// Connects and logs in, at `address` or, if that is empty, at each address of the host in turn.
 /// Throws `ConnectError`.
 Dialled dial(const ConnectOptions& options, const std::string& address, Waiter& waiter);
+
+/// Like `dial`, for a login long after the options were made. If the server rejects their user
+/// name and password, it tries the current ones.
+Handle dialAgain(const ConnectOptions& options, const std::string& address, Waiter& waiter);
 
 }  // namespace hads::detail::mariadb

@@ -1,7 +1,11 @@
 #include <fmt/format.h>
 
+#include <optional>
+#include <vector>
+
 #include "drivers/built_in.hpp"
 #include "drivers/mariadb/channel.hpp"
+#include "drivers/mariadb/other_sessions.hpp"
 #include "drivers/mariadb/position.hpp"
 #include "drivers/mariadb/reply.hpp"
 #include "drivers/mariadb/server_facts.hpp"
@@ -24,16 +28,20 @@ std::string_view isolationWords(Isolation isolation) {
   }
 }
 
-/// What the driver relies on, whatever the server's defaults are, and what the URL asks for.
+/// What the driver relies on, whatever the server's defaults are, and what the URL asks for. It
+/// suits both servers: only MariaDB runs `/*M!` comments, and only MySQL those for version 5.7.
 std::string setUpSql(const Channel& channel, const ConnectOptions& options) {
   std::string sql = "SET NAMES utf8mb4";
   if (!options.collation.empty()) sql += " COLLATE " + options.collation;
   sql += ", time_zone = '+00:00', autocommit = 1, completion_type = 0";
   if ((channel.handle()->server_capabilities & CLIENT_SESSION_TRACKING) != 0) {
-    sql += channel.flavour() == Flavour::mysql ? ", session_track_gtids = OWN_GTID"
-                                               : ", session_track_system_variables = 'last_gtid'";
+    sql +=
+        ", session_track_state_change = 1, session_track_transaction_info = 0"
+        " /*M! , session_track_system_variables = 'last_gtid' */"
+        " /*!50700 , session_track_gtids = OWN_GTID */";
   }
-  if (!options.sessionVariables.empty()) sql += "; SET " + options.sessionVariables;
+  // The line break ends a comment.
+  for (const std::string& list : options.sessionVariables) sql += "; SET " + list + "\n";
   return sql;
 }
 
@@ -45,7 +53,6 @@ class MariadbConnection final : public DriverConnection {
         channel_{std::move(dialled.handle), options_->zeroDates} {
     const Channel::Call call{channel_, waiter};
     facts_ = learnSession(channel_, setUpSql(channel_, *options_));
-    channel_.setPacketLimit(facts_.packetLimit);
   }
 
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t /*parameters*/,
@@ -58,7 +65,7 @@ class MariadbConnection final : public DriverConnection {
     channel_.admit(sql.size() + 1);
     channel_.sendText(sql);
     RowFormat format{Protocol::text, channel_.zeroDates()};
-    Reply{channel_, format, sql}.readAll(out);
+    Reply{channel_, format, sql, Tracking::on}.readAll(out);
   }
 
   void refuseWrites(bool on, Waiter& /*waiter*/) override { channel_.refuseWrites(on); }
@@ -67,7 +74,8 @@ class MariadbConnection final : public DriverConnection {
     std::string sql;
     if (options.isolation != Isolation::serverDefault)
       sql = fmt::format("SET TRANSACTION ISOLATION LEVEL {}; ", isolationWords(options.isolation));
-    sql += options.readOnly ? "START TRANSACTION READ ONLY" : "BEGIN";
+    // With sql_mode=ORACLE, BEGIN would open a block.
+    sql += options.readOnly ? "START TRANSACTION READ ONLY" : "START TRANSACTION";
     const Channel::Call call{channel_, waiter};
     channel_.begin(sql);
   }
@@ -110,7 +118,9 @@ class MariadbConnection final : public DriverConnection {
       return true;
     }
     // No statement leaves a database once one is chosen.
-    return channel_.command(sql + "; SELECT 1 FROM DUAL WHERE DATABASE() IS NOT NULL").empty();
+    sql += "; SELECT 1 FROM DUAL WHERE DATABASE() IS NOT NULL LIMIT 1";
+    const std::vector<ResultSet> sets = channel_.command(sql);
+    return !sets.empty() && sets.back().empty();
   }
 
   void ping(Waiter& waiter) override {
@@ -120,7 +130,7 @@ class MariadbConnection final : public DriverConnection {
 
   ServerStatus probe(Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    return describeServer(channel_);
+    return describeServer(channel_, facts_);
   }
 
   std::string commitPosition(Waiter& waiter) override {
@@ -136,14 +146,29 @@ class MariadbConnection final : public DriverConnection {
   }
 
   std::function<void(Waiter&)> canceller(bool endSession) const override {
-    // A proxy greets with an id of its own, and may have given the server's session to another.
-    const auto greeted = static_cast<std::uint32_t>(mysql_thread_id(channel_.handle()));
-    if (greeted != static_cast<std::uint32_t>(facts_.id)) return {};
-    return [options = options_, address = address_, target = facts_, endSession](Waiter& waiter) {
-      Channel channel{dial(*options, address, waiter).handle, options->zeroDates};
-      const Channel::Call call{channel, waiter};
-      killSession(channel, target, endSession);
-    };
+    if (!facts_.direct) return {};
+    return
+        [options = options_, address = address_, name = facts_.name, endSession](Waiter& waiter) {
+          Channel channel{dialAgain(*options, address, waiter), options->zeroDates};
+          const Channel::Call call{channel, waiter};
+          killSession(channel, name, endSession);
+        };
+  }
+
+  bool sessionChanged() const noexcept override { return channel_.sessionChanged(); }
+
+  /// The library's packet buffer grows to the largest row and never shrinks. It keeps no results,
+  /// because `Reply` reads the rows.
+  std::size_t retainedBytes() const noexcept override { return channel_.handle()->net.max_packet; }
+
+  std::string sessionId() const override { return facts_.direct ? toText(facts_.name) : ""; }
+
+  SessionActivity activityOf(std::string_view sessionId, Waiter& waiter) override {
+    const std::optional<SessionName> name = parseSessionName(sessionId);
+    if (!name || !facts_.direct || name->server != facts_.name.server)
+      return SessionActivity::unknown;
+    const Channel::Call call{channel_, waiter};
+    return askActivity(channel_, *name);
   }
 
  private:

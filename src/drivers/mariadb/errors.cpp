@@ -10,7 +10,8 @@ namespace hads::detail::mariadb {
 namespace {
 
 constexpr unsigned kCannotConnect = 2002;
-constexpr unsigned kTlsFailure = 2026;
+constexpr unsigned kOptionPrevents = 1290;
+constexpr unsigned kHookFailed = 3100;
 
 bool among(unsigned code, std::initializer_list<unsigned> codes) noexcept {
   return std::ranges::find(codes, code) != codes.end();
@@ -30,34 +31,87 @@ unsigned quotedCode(std::string_view message) {
   return code;
 }
 
+/// The errors that another node may not give.
+bool isServerFault(const ServerError& error, bool mysql) noexcept {
+  const unsigned code = error.code;
+  // MariaDB's table is in the dictionary, but its storage engine cannot find it.
+  if (!mysql && code == 1932) return error.state == "42S02";
+  if (error.state != "HY000" && error.state != "HY001") return false;
+  const bool corruption =
+      among(code, {1033, 1034, 1035, 1194, 1195, 1602, 1712, 1817, 1877, 3000}) ||
+      (mysql && among(code, {1881, 3185, 3830}));
+  const bool io = among(code, {1004, 1015, 1016, 1017, 1018, 1023, 1024, 1026, 1030, 1296, 1598,
+                               1810, 1811, 1812, 1814, 1878}) ||
+                  (mysql && code == 3510);
+  // Numbers below 1000 come straight from the servers' file layer, and from 120 on from an engine.
+  const bool files = among(code, {1, 2, 3, 4, 5, 9, 14, 20, 23, 29}) ||
+                     among(code, {126, 127, 128, 130, 134, 135, 136, 144, 145, 175, 176, 180});
+  const bool disk = among(code, {1021, 1114, 3019}) || code == (mysql ? 3675 : 4139);
+  const bool memory =
+      among(code, {1037, 1038, 1041, 1135, 1206, 3015}) || (mysql && among(code, {3950, 4081}));
+  return corruption || io || files || disk || memory;
+}
+
+SqlErrorKind constraintKind(unsigned code, bool mysql) noexcept {
+  using enum SqlErrorKind;
+  if (among(code, {1022, 1062, 1169, 1569, 1586, 1761, 1762, 1859})) return uniqueViolation;
+  if (among(code, {1216, 1217, 1451, 1452})) return foreignKeyViolation;
+  if (among(code, {1048, 1263, 1364, 1423})) return notNullViolation;
+  return code == (mysql ? 3819 : 4025) ? checkViolation : other;
+}
+
 }  // namespace
 
-SqlErrorKind kindOf(unsigned code, Flavour flavour) noexcept {
+SqlErrorKind kindOf(const ServerError& error, Flavour flavour) noexcept {
   using enum SqlErrorKind;
   const bool mysql = flavour == Flavour::mysql;
-  if (among(code, {1064, 1149})) return syntax;
-  if (among(code, {1051, 1109, 1146})) return undefinedTable;
-  if (among(code, {1022, 1062, 1169, 1586, 1859})) return uniqueViolation;
-  if (among(code, {1216, 1217, 1451, 1452})) return foreignKeyViolation;
-  if (among(code, {1048, 1263, 1364})) return notNullViolation;
-  if (code == (mysql ? 3819 : 4025)) return checkViolation;
-  if (among(code, {1044, 1045, 1095, 1142, 1143, 1227, 1370})) return permissionDenied;
-  if (among(code, {1036, 1290, 1792, 1836, 1874})) return readOnly;
-  if (among(code, {1213, 1614})) return deadlock;
-  if (among(code, {1020, 1412}) || (mysql && code == 3101)) return serializationFailure;
-  if (code == 1205 || (mysql && code == 3572)) return lockTimeout;
-  if (among(code, {1317, mysql ? 3024U : 1969U})) return interrupted;
-  return other;
+  const auto is = [&](std::string_view state, std::initializer_list<unsigned> codes) {
+    return error.state == state && among(error.code, codes);
+  };
+  if (is("42000", {1064, 1149})) return syntax;
+  if (is("42S02", {1051, 1109, 1146}) || (!mysql && is("42S02", {4091, 4092})))
+    return undefinedTable;
+  if (is("42000", {1044, 1142, 1143, 1227, 1370}) || is("28000", {1045, 1698}) ||
+      is("HY000", {1095, 1345}) || is("HY000", {mysql ? 3879U : 1979U}))
+    return permissionDenied;
+  // The message names the option in every language. Another is --secure-file-priv.
+  if (is("HY000", {kOptionPrevents}))
+    return mentions(error.message, {"read-only", "read_only"}) ? readOnly : other;
+  if (is("HY000", {1036, 1836, 1874}) || is("25006", {1792})) return readOnly;
+  if (is("40001", {1213}) || is("XA102", {1614})) return deadlock;
+  if (is("HY000", {1020, 1412}) || is("40001", {1020}) || (mysql && is("40000", {3101})))
+    return serializationFailure;
+  if (is("HY000", {1205}) || (mysql && is("HY000", {3572}))) return lockTimeout;
+  if (is("70100", {1317}) || (mysql ? is("HY000", {3024}) : is("70100", {1969})))
+    return interrupted;
+  return isServerFault(error, mysql) ? serverFault : constraintKind(error.code, mysql);
 }
 
-bool endsLink(unsigned code, Flavour flavour) noexcept {
-  const bool fromClient = (code >= 2000 && code < 3000) || (code >= 5000 && code < 6000);
+bool mayEndLink(unsigned code, Flavour flavour) noexcept {
   const bool fromNetwork = code >= 1152 && code <= 1161;
-  const bool farewell = flavour == Flavour::mysql ? among(code, {3169, 4031}) : code == 1927;
-  return code == 0 || fromClient || fromNetwork || farewell || among(code, {1053, 1184});
+  const bool killed = flavour == Flavour::mysql ? among(code, {3169, 4031, 4082}) : code == 1927;
+  return fromNetwork || killed || among(code, {1053, 1184});
 }
 
-bool failsCommit(unsigned code) noexcept { return among(code, {1180, 1290, 3100, 3101}); }
+bool refusesCommit(const ServerError& error, Flavour flavour) noexcept {
+  using enum SqlErrorKind;
+  const SqlErrorKind kind = kindOf(error, flavour);
+  if (kind != other) return kind != interrupted && kind != serverFault;
+  // The binary log's cache is full, or the rules of XA or of stored programs forbid the commit.
+  if (among(error.code, {1197, kOptionPrevents, 1399, 1402, 1422, 1613, 1705})) return true;
+  if (flavour == Flavour::mariadb) return error.code == 4060;
+  return error.code == 3231 ||
+         (error.code == kHookFailed && ascii::contains(error.message, "before_commit"));
+}
+
+bool interruptsCommit(const ServerError& error, Flavour flavour) noexcept {
+  const bool hook = flavour == Flavour::mysql && error.code == kHookFailed;
+  return error.state == "HY000" && (error.code == 1180 || hook) && !refusesCommit(error, flavour);
+}
+
+bool failsImplicitCommit(unsigned code) noexcept {
+  return among(code, {1180, kOptionPrevents, kHookFailed, 3101});
+}
 
 ConnectError::Reason reasonOf(unsigned code, std::string_view message) {
   using enum ConnectError::Reason;

@@ -79,6 +79,7 @@ int IoScope::onWait(my_socket socket, my_bool reading, int /*timeout*/) noexcept
 bool IoScope::wait(int socket, bool reading) noexcept {
   if (waiter_ == nullptr || gaveUp_) return false;
   if (onDialled_) keepFromBlocking(socket);
+  if (reading && beforeReading_ && beforeReading_()) beforeReading_ = nullptr;
   // During the TLS handshake the library asks to read when it has to write, which is too little
   // data to fill a socket.
   gaveUp_ = !waiter_->wait(socket, reading ? POLLIN : POLLOUT);

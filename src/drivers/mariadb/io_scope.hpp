@@ -26,6 +26,8 @@ class IoScope {
   void beginConnecting(std::function<void(int)> onDialled) noexcept {
     onDialled_ = std::move(onDialled);
   }
+  /// Calls `step` before each wait to read, until it returns true.
+  void beforeReading(std::function<bool()> step) noexcept { beforeReading_ = std::move(step); }
   /// The errno of the last attempt to connect, or zero.
   int connectError() const noexcept { return connectError_; }
   bool gaveUp() const noexcept { return gaveUp_; }
@@ -37,6 +39,7 @@ class IoScope {
   IoScope* outer_;
   Waiter* waiter_;
   std::function<void(int)> onDialled_;
+  std::function<bool()> beforeReading_;
   bool gaveUp_ = false;
   int connectError_ = 0;
   bool unblocksSigpipe_ = false;

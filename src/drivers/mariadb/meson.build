@@ -1,16 +1,20 @@
 if mariadb_dep.found()
   hads_sources += files(
     'bindings.cpp',
+    'bulk.cpp',
     'channel.cpp',
     'dial.cpp',
     'driver.cpp',
+    'error_packet.cpp',
     'errors.cpp',
     'io_scope.cpp',
     'options.cpp',
+    'other_sessions.cpp',
     'position.cpp',
     'reply.cpp',
     'row_format.cpp',
     'server_facts.cpp',
     'statement.cpp',
+    'tls.cpp',
   )
 endif

@@ -11,6 +11,7 @@
 
 #include "base/ascii.hpp"
 #include "base/wording.hpp"
+#include "sqltext/lexer.hpp"
 
 namespace hads::detail::mariadb {
 namespace {
@@ -149,6 +150,8 @@ class TlsRequest {
     if (hasCa || !tls.revoked.empty() || verifies_)
       tls.mode = std::max(tls.mode, TlsMode::verifyCa);
     if (hasIdentity() || !tls.ciphers.empty()) tls.mode = std::max(tls.mode, TlsMode::required);
+    if (tls.mode >= TlsMode::verifyCa && !hasCa && !usesSystemCa_)
+      throw ConfigError{"in the URL, fallbackToSystemTrustStore=false needs sslCa"};
     // Anyone can get a certificate that the system's authorities have signed.
     if (tls.mode == TlsMode::verifyCa && !hasCa) tls.mode = TlsMode::verifyIdentity;
     return tls;
@@ -171,8 +174,13 @@ class TlsRequest {
       trustsAny_ = parameter.flag();
     } else if (parameter.is("disablesslhostnameverification")) {
       anyName_ = parameter.flag();
+    } else if (parameter.is("fallbacktosystemtruststore")) {
+      usesSystemCa_ = parameter.flag();
     } else {
-      return false;
+      // Without a key store, these say nothing.
+      return parameter.is(
+          "fallbacktosystemkeystore trustcertificatekeystoretype clientcertificatekeystoretype "
+          "keystoretype truststoretype");
     }
     return true;
   }
@@ -223,8 +231,31 @@ class TlsRequest {
   bool verifies_ = false;
   bool trustsAny_ = false;
   bool anyName_ = false;
+  bool usesSystemCa_ = true;
   std::string unsupported_;
 };
+
+/// The Java drivers separate assignments with commas or semicolons, and allow empty ones. This
+/// splits at each of either that is outside quotes and parentheses, and joins what commas joined.
+std::vector<std::string> assignmentLists(std::string_view text) {
+  std::vector<std::string> lists(1);
+  const char* start = text.data();
+  int depth = 0;
+  SqlLexer lexer{text, SqlDialect::mysql, true};
+  for (bool more = true; more;) {
+    const SqlToken token = lexer.next();
+    more = token.kind != SqlToken::Kind::end;
+    if (token.text == "(" || token.text == ")") depth += token.text == "(" ? 1 : -1;
+    if (more && (depth > 0 || (token.text != "," && token.text != ";"))) continue;
+    std::string_view part = ascii::trim({start, more ? token.text.data() : text.end()});
+    if (ascii::sameIgnoringCase(part.substr(0, 4), "set ")) part.remove_prefix(4);
+    if (!part.empty()) lists.back().append(lists.back().empty() ? "" : ", ").append(part);
+    if (token.text == ";") lists.emplace_back();
+    if (more) start = token.text.data() + 1;
+  }
+  std::erase(lists, "");
+  return lists;
+}
 
 /// False if the parameter has no effect.
 bool applyParameter(const UrlParameter& parameter, ConnectOptions& options, bool jdbc) {
@@ -245,7 +276,7 @@ bool applyParameter(const UrlParameter& parameter, ConnectOptions& options, bool
     options.collation = fits ? parameter.text() : "";
     return fits;
   } else if (parameter.is("sessionvariables")) {
-    options.sessionVariables = parameter.local();
+    options.sessionVariables = assignmentLists(parameter.local());
   } else if (parameter.is("socket localsocket")) {
     options.unixSocket = parameter.path();
   } else if (parameter.is("serverrsapublickeyfile")) {
@@ -277,6 +308,7 @@ ConnectOptions translate(const Endpoint& endpoint) {
   options.port = endpoint.port.value_or(3306);
   options.user = endpoint.username;
   options.password = endpoint.password;
+  options.currentCredentials = endpoint.currentCredentials;
   options.database = endpoint.database;
 
   TlsRequest tls;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "hads/driver.hpp"
 
@@ -33,12 +35,14 @@ struct ConnectOptions {
   std::string unixSocket;
   std::string user;
   std::string password;
+  /// As `Endpoint::currentCredentials`.
+  std::function<Credentials()> currentCredentials;
   std::string database;
   TlsOptions tls;
   std::string serverPublicKey;
   std::string collation;
-  /// Assignments, as they follow SET.
-  std::string sessionVariables;
+  /// The URL's `sessionVariables`: lists of assignments, each as it follows SET.
+  std::vector<std::string> sessionVariables;
   ZeroDates zeroDates = ZeroDates::text;
   bool compress = false;
   bool countsChangedRows = false;

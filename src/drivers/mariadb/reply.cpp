@@ -2,8 +2,8 @@
 
 namespace hads::detail::mariadb {
 
-Reply::Reply(Channel& channel, RowFormat& format, std::string_view sql) noexcept
-    : channel_{channel}, format_{format}, sql_{sql} {
+Reply::Reply(Channel& channel, RowFormat& format, std::string_view sql, Tracking tracking) noexcept
+    : channel_{channel}, format_{format}, sql_{sql}, tracking_{tracking} {
   channel_.setAnswering(true);
 }
 
@@ -30,6 +30,7 @@ bool Reply::nextSet(ResultWriter& out) {
     out.addAffected(mysql_affected_rows(handle));
     const std::uint64_t key = mysql_insert_id(handle);
     if (key != 0 && !out.generatedKey()) out.setGeneratedKey(key);
+    if (tracking_ != Tracking::off) channel_.trackCount();
     endResult();
   }
   return false;
@@ -71,6 +72,7 @@ std::string_view Reply::nextRow() {
     // The procedure's own count follows its outputs, though MySQL says here that nothing does.
     if (outputs) handle->server_status |= SERVER_MORE_RESULTS_EXIST;
     handle->status = MYSQL_STATUS_READY;
+    channel_.trackRows(tracking_);
     endResult();
     return {};
   }

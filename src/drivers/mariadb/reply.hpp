@@ -13,7 +13,7 @@ namespace hads::detail::mariadb {
 /// statement whose columns have changed, after running it, and drops the status behind the rows.
 class Reply {
  public:
-  Reply(Channel& channel, RowFormat& format, std::string_view sql) noexcept;
+  Reply(Channel& channel, RowFormat& format, std::string_view sql, Tracking tracking) noexcept;
   /// An answer that is left half read breaks the channel.
   ~Reply();
   Reply(const Reply&) = delete;
@@ -38,6 +38,7 @@ class Reply {
   Channel& channel_;
   RowFormat& format_;
   std::string_view sql_;
+  Tracking tracking_;
   std::size_t rows_ = 0;
   bool inSet_ = false;
   bool ended_ = false;

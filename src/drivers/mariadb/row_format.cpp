@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <limits>
+
+#include "drivers/mariadb/packet_reader.hpp"
 
 namespace hads::detail::mariadb {
 namespace {
@@ -83,52 +86,17 @@ ColumnKind columnKind(const MYSQL_FIELD& field) noexcept {
   }
 }
 
-/// Takes a packet apart. Past its end it gives zeros, and remembers that.
-class PacketReader {
- public:
-  explicit PacketReader(std::string_view packet) noexcept : rest_{packet} {}
-
-  bool fitted() const noexcept { return !overran_ && rest_.empty(); }
-
-  bool skip(char mark) noexcept {
-    if (!rest_.starts_with(mark)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  std::string_view take(std::uint64_t size) noexcept {
-    if (size > rest_.size()) [[unlikely]] {
-      overran_ = true;
-      size = 0;
-    }
-    const std::string_view taken = rest_.substr(0, static_cast<std::size_t>(size));
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  /// The low byte comes first.
-  template <class T>
-  T number(std::size_t size = sizeof(T)) noexcept {
-    const std::string_view bytes = take(size);
-    std::uint64_t value = 0;
-    if (bytes.size() == size) std::memcpy(&value, bytes.data(), size);
-    if constexpr (std::endian::native == std::endian::big) value = __builtin_bswap64(value);
-    return static_cast<T>(value);
-  }
-
-  /// Bytes that follow their count.
-  std::string_view counted() noexcept {
-    const auto first = number<std::uint8_t>();
-    if (first < 0xfc) [[likely]]
-      return take(first);
-    if (first == 0xfc) return take(number<std::uint16_t>());
-    return take(first == 0xfd ? number<std::uint32_t>(3) : number<std::uint64_t>());
-  }
-
- private:
-  std::string_view rest_;
-  bool overran_ = false;
-};
+/// The double with the float's shortest digits, so that 19.99 does not read as 19.989999771118164.
+Value realOf(float single) noexcept {
+  std::array<char, 32> digits{};
+  const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), single,
+                                  std::chars_format::scientific)
+                        .ptr;
+  double real = single;
+  std::from_chars(digits.data(), end, real);
+  // Rounding twice takes a very few floats to their neighbour.
+  return Value::real(static_cast<float>(real) == single ? real : single);
+}
 
 void addUnsigned(std::uint64_t value, ResultWriter& out) {
   if (value > std::numeric_limits<std::int64_t>::max()) [[unlikely]] {
@@ -245,7 +213,7 @@ void addSpelled(std::string_view cell, Encoding encoding, ZeroDates zeroDates, R
       addUnsigned(bitsOf(cell), out);
       break;
     case float32:
-      out.add(parseWhole(cell, single) ? Value::real(single) : Value::decimal(cell));
+      out.add(parseWhole(cell, single) ? realOf(single) : Value::decimal(cell));
       break;
     case float64:
       out.add(parseWhole(cell, real) ? Value::real(real) : Value::decimal(cell));
@@ -289,7 +257,7 @@ void addBinary(PacketReader& row, Encoding encoding, ZeroDates zeroDates, Result
       cell = Value::integer(row.number<std::uint32_t>());
       break;
     case float32:
-      cell = Value::real(std::bit_cast<float>(row.number<std::uint32_t>()));
+      cell = realOf(std::bit_cast<float>(row.number<std::uint32_t>()));
       break;
     case float64:
       cell = Value::real(std::bit_cast<double>(row.number<std::uint64_t>()));

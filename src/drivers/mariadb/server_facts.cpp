@@ -2,43 +2,58 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+#include <span>
+
 #include "base/ascii.hpp"
 #include "drivers/mariadb/position.hpp"
 
 namespace hads::detail::mariadb {
 namespace {
 
-/// Differs between servers and between the runs of one: above its low 24 bits, UUID_SHORT() holds
-/// the second at which the server started. Any user may ask for all of these.
-std::string identityOf(const Channel& channel) {
-  return fmt::format(
-      "LEFT(SHA2(CONCAT_WS(',', @@hostname, @@port, @@datadir, {}, UUID_SHORT() >> 24), 256), 32)",
-      channel.flavour() == Flavour::mysql ? "@@server_uuid" : "@@server_id");
+/// Any user may ask for all of this. The second in which the server started is the time less the
+/// uptime, provided that the clock shows the same second before and after the uptime is read.
+constexpr std::string_view kIdentityQuery =
+    "SELECT UNIX_TIMESTAMP(), LEFT(SHA2(CONCAT_WS(',', @@hostname, @@port, @@datadir, "
+    "@@global.server_id /*!50700 , @@server_uuid */), 256), 32) LIMIT 1; "
+    "SHOW SESSION STATUS LIKE 'Uptime'; SELECT UNIX_TIMESTAMP() LIMIT 1";
+
+[[noreturn]] void refuseAnswer(Channel& channel) {
+  channel.breakOff("the server does not answer as MariaDB or MySQL would");
 }
 
-/// The one row of an answer, as text. NULL is empty.
+/// The one row of the last result.
+std::vector<std::string> lastRow(Channel& channel, std::span<const ResultSet> sets,
+                                 std::size_t width) {
+  if (sets.empty() || sets.back().size() != 1 || sets.back().columns().size() != width)
+    refuseAnswer(channel);
+  return firstRow(sets.back());
+}
+
 std::vector<std::string> askRow(Channel& channel, const std::string& sql, std::size_t width) {
-  const ResultSet rows = channel.command(sql);
-  if (rows.size() != 1 || rows.columns().size() != width)
-    channel.breakOff("the server does not answer as MariaDB or MySQL would");
-  std::vector<std::string> cells;
-  for (std::size_t column = 0; column < width; ++column) {
-    const auto cell = rows[0].get<Value>(column);
-    if (cell.hasText()) {
-      cells.emplace_back(cell.asText());
-    } else {
-      cells.push_back(cell.isNull() ? std::string{} : toString(cell));
-    }
+  return lastRow(channel, channel.command(sql), width);
+}
+
+std::uint64_t numberIn(const std::string& cell) { return std::strtoull(cell.c_str(), nullptr, 10); }
+
+/// Reads the answer to `kIdentityQuery` from the first of `sets`, and asks again if it has to.
+std::string identityFrom(Channel& channel, std::vector<ResultSet> sets) {
+  constexpr int kAttempts = 8;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (attempt > 0) sets = channel.command(kIdentityQuery);
+    if (sets.size() < 3) refuseAnswer(channel);
+    const auto before = lastRow(channel, std::span{sets}.first(1), 2);
+    const auto uptime = firstRow(sets[1]);
+    // A proxy may hide the uptime.
+    if (uptime.size() != 2) return before[1];
+    if (before[0] == lastRow(channel, std::span{sets}.first(3), 1)[0])
+      return fmt::format("{}-{}", before[1], numberIn(before[0]) - numberIn(uptime[1]));
   }
-  return cells;
+  channel.breakOff("the server is too slow to tell when it started");
 }
 
 /// A switch is a number or a word, depending on the version.
 bool isOn(std::string_view setting) { return setting != "0" && setting != "OFF"; }
-
-std::string clientOf(std::string_view sessionId) {
-  return fmt::format("(SELECT host FROM information_schema.processlist WHERE id = {})", sessionId);
-}
 
 void placeMariadb(ServerStatus& status, std::span<const std::string> cells) {
   const std::string& serverId = cells[0];
@@ -47,7 +62,7 @@ void placeMariadb(ServerStatus& status, std::span<const std::string> cells) {
     status.whyNoPosition = "its binary log is off (log_bin)";
     return;
   }
-  // Unless it logs what it applies, its log is the whole story only of its own writes.
+  // Unless it logs what it applies, its log is complete only for its own writes.
   std::string logged;
   for (std::string_view rest = cells[3]; !rest.empty();) {
     const std::string_view gtid = ascii::takeUntil(rest, ',');
@@ -75,65 +90,82 @@ std::string quoteName(std::string_view name) {
   return quoted + "`";
 }
 
+std::vector<std::string> firstRow(const ResultSet& rows) {
+  std::vector<std::string> cells;
+  if (rows.empty()) return cells;
+  for (std::size_t column = 0; column < rows.columns().size(); ++column) {
+    const auto cell = rows[0].get<Value>(column);
+    if (cell.hasText()) {
+      cells.emplace_back(cell.asText());
+    } else {
+      cells.push_back(cell.isNull() ? std::string{} : toString(cell));
+    }
+  }
+  return cells;
+}
+
+std::string portOf(std::string_view host) {
+  const std::size_t colon = host.rfind(':');
+  return std::string{colon == std::string_view::npos ? "" : host.substr(colon + 1)};
+}
+
 SessionFacts learnSession(Channel& channel, const std::string& setUp) {
-  const bool mysql = channel.flavour() == Flavour::mysql;
-  const bool hasRoles = !mysql || mysql_get_server_version(channel.handle()) >= 80000;
-  const auto cells = askRow(
-      channel,
-      fmt::format(
-          "{}; SELECT {}, CONNECTION_ID(), {}, @@max_allowed_packet, DATABASE(), {} LIMIT 1", setUp,
-          identityOf(channel), clientOf("CONNECTION_ID()"), hasRoles ? "CURRENT_ROLE()" : "NULL"),
-      6);
-  SessionFacts facts{cells[0], std::strtoull(cells[1].c_str(), nullptr, 10),
-                     cells[2], std::strtoul(cells[3].c_str(), nullptr, 10),
-                     cells[4], cells[5]};
+  // Which versioned comments a server runs shows what it is, whatever version it claims. The
+  // columns: it is MariaDB, it has transaction_read_only, the role, and then the session.
+  constexpr std::string_view kQuery =
+      "SELECT 0 /*M! + 1 */, 0 /*M!110100 + 1 */ /*!50720 + 1 */, "
+      "COALESCE(/*M! CURRENT_ROLE(), */ /*!80000 CURRENT_ROLE(), */ NULL, NULL), CONNECTION_ID(), "
+      "(SELECT host FROM information_schema.processlist WHERE id = CONNECTION_ID()), "
+      "@@max_allowed_packet, DATABASE() LIMIT 1";
+  auto sets = channel.command(fmt::format("{}; {}; {}", kIdentityQuery, setUp, kQuery));
+  const auto cells = lastRow(channel, sets, 7);
+  const Flavour flavour = cells[0] == "0" ? Flavour::mysql : Flavour::mariadb;
+  channel.setFlavour(flavour, cells[1] == "0" ? "tx_read_only" : "transaction_read_only");
+  channel.setPacketLimit(numberIn(cells[5]));
+
+  SessionFacts facts;
+  facts.name = {identityFrom(channel, std::move(sets)), numberIn(cells[3]), portOf(cells[4])};
+  // A proxy greets with an id of its own. The greeting has room for 32 bits.
+  facts.direct = static_cast<std::uint32_t>(mysql_thread_id(channel.handle())) ==
+                 static_cast<std::uint32_t>(facts.name.id);
+  facts.database = cells[6];
   // MySQL has quoted its list already.
-  if (!mysql) facts.role = facts.role.empty() ? "NONE" : quoteName(facts.role);
+  facts.role = cells[2];
+  if (flavour == Flavour::mariadb) facts.role = cells[2].empty() ? "NONE" : quoteName(cells[2]);
   return facts;
 }
 
-/// The address may by now lead to another server, or to another run that counts ids from 1 again.
-/// Within one run an id is not given out twice.
-void killSession(Channel& channel, const SessionFacts& target, bool endSession) {
-  constexpr int kNoSuchSession = 1094;
-  const auto found = askRow(channel,
-                            fmt::format("SELECT {}, {} LIMIT 1", identityOf(channel),
-                                        clientOf(std::to_string(target.id))),
-                            2);
-  if (found[0] != target.server || found[1] != target.client) return;
-  try {
-    channel.command(fmt::format("KILL {} {}", endSession ? "CONNECTION" : "QUERY", target.id));
-  } catch (const SqlError& error) {
-    if (error.vendorCode() != kNoSuchSession) throw;
-  }
+std::string askIdentity(Channel& channel) {
+  return identityFrom(channel, channel.command(kIdentityQuery));
 }
 
-ServerStatus describeServer(Channel& channel) {
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts) {
   const bool mysql = channel.flavour() == Flavour::mysql;
-  const auto cells = askRow(
-      channel,
-      fmt::format(
-          "SELECT {}, @@global.read_only, @@global.innodb_read_only, @@global.{}, {} LIMIT 1",
-          identityOf(channel), channel.readOnlyVariable(),
-          mysql ? "@@server_uuid, @@log_bin, @@gtid_mode, @@global.gtid_executed"
-                : "@@global.server_id, @@log_bin, @@log_slave_updates, "
-                  "@@gtid_binlog_state, @@gtid_slave_pos"),
-      mysql ? 8 : 9);
+  // A direct connection ends with its server, so the identity cannot have changed.
+  const std::string sql = fmt::format(
+      "{}{}SELECT @@global.read_only, @@global.innodb_read_only, @@global.{}, {} LIMIT 1",
+      facts.direct ? "" : kIdentityQuery, facts.direct ? "" : "; ", channel.readOnlyVariable(),
+      mysql ? "@@server_uuid, @@log_bin, @@gtid_mode, @@global.gtid_executed"
+            : "@@global.server_id, @@log_bin, @@log_slave_updates, "
+              "@@gtid_binlog_state, @@gtid_slave_pos");
+  auto sets = channel.command(sql);
+  const auto cells = lastRow(channel, sets, mysql ? 7 : 8);
   ServerStatus status;
-  status.identity = cells[0];
-  status.writable = !isOn(cells[1]) && !isOn(cells[2]) && !isOn(cells[3]);
-  (mysql ? placeMysql : placeMariadb)(status, std::span{cells}.subspan(4));
+  status.identity = facts.direct ? facts.name.server : identityFrom(channel, std::move(sets));
+  status.writable = !isOn(cells[0]) && !isOn(cells[1]) && !isOn(cells[2]);
+  (mysql ? placeMysql : placeMariadb)(status, std::span{cells}.subspan(3));
   return status;
 }
 
 std::string lastCommit(Channel& channel) {
   if (!channel.committed().empty()) return channel.committed();
+  // No empty literal: with sql_mode=EMPTY_STRING_IS_NULL it would be NULL.
   const char* const query =
       channel.flavour() == Flavour::mysql
           ? "SELECT IF(@@log_bin AND @@sql_log_bin AND @@gtid_mode = 'ON', "
-            "@@global.gtid_executed, '') LIMIT 1"
+            "@@global.gtid_executed, NULL) LIMIT 1"
           : "SELECT IF(@@log_bin AND @@sql_log_bin, "
-            "IF(@@last_gtid = '', @@gtid_binlog_pos, @@last_gtid), '') LIMIT 1";
+            "IF(LENGTH(@@last_gtid) > 0, @@last_gtid, @@gtid_binlog_pos), NULL) LIMIT 1";
   std::string position = askRow(channel, query, 1).front();
   std::erase(position, '\n');
   return position;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "drivers/mariadb/channel.hpp"
 #include "drivers/mariadb/options.hpp"
@@ -12,28 +12,41 @@
 
 namespace hads::detail::mariadb {
 
-/// What a session was like just after logging in, and what tells it from every other.
-struct SessionFacts {
+/// What tells a session from every other.
+struct SessionName {
+  /// As `ServerStatus::identity`.
   std::string server;
   std::uint64_t id = 0;
-  /// Our address and port, as the server sees them.
-  std::string client;
-  std::size_t packetLimit = 0;
+  /// The client's port, as the server sees it. Empty for a Unix socket.
+  std::string port;
+};
+
+/// What a session was like just after logging in.
+struct SessionFacts {
+  SessionName name;
+  /// False behind a proxy that may give each statement another session, or another server.
+  bool direct = false;
   std::string database;
   /// As it follows SET ROLE. Empty if the server has no roles.
   std::string role;
 };
 
-/// Runs `setUp` first, in the same round trip.
+/// Runs `setUp` in the same round trip, and tells the channel the server's flavour and limits.
 SessionFacts learnSession(Channel& channel, const std::string& setUp);
 
-/// Stops another session's statement, or ends that session, if it is on this server.
-void killSession(Channel& channel, const SessionFacts& target, bool endSession);
+/// Differs between servers, and between two runs of one that start in different seconds.
+std::string askIdentity(Channel& channel);
 
-ServerStatus describeServer(Channel& channel);
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts);
 
 /// A position that includes the session's last commit. Empty if that was given no GTID.
 std::string lastCommit(Channel& channel);
+
+/// The cells of a result's first row, as text. NULL is empty, and so is a result without rows.
+std::vector<std::string> firstRow(const ResultSet& rows);
+
+/// The port of a `host` in the process list. Empty if it has none.
+std::string portOf(std::string_view host);
 
 /// A name in backticks.
 std::string quoteName(std::string_view name);

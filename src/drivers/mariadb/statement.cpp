@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "base/ascii.hpp"
+#include "drivers/mariadb/bulk.hpp"
 #include "sqltext/lexer.hpp"
 
 namespace hads::detail::mariadb {
@@ -12,6 +15,8 @@ namespace {
 
 constexpr std::size_t kFetchBytes = std::size_t{64} << 10U;
 constexpr std::size_t kBulkBytes = std::size_t{1} << 20U;
+/// Checking the table and sending the rows take two round trips.
+constexpr std::size_t kFewestInBulk = 3;
 
 std::string verbOf(std::string_view sql) {
   SqlLexer lexer{sql, SqlDialect::mysql, true};
@@ -24,14 +29,17 @@ bool changesRows(std::string_view verb) noexcept {
   return verb == "insert" || verb == "update" || verb == "delete" || verb == "replace";
 }
 
-bool offersBulk(MYSQL* handle) noexcept {
-  unsigned long offered = 0;
-  mariadb_get_infov(handle, MARIADB_CONNECTION_EXTENDED_SERVER_CAPABILITIES, &offered);
-  return kCanBindRows && (offered & (MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32U)) != 0;
+/// With another SQLSTATE, these numbers come from a SIGNAL.
+bool mustPrepareAgain(const SqlError& error) noexcept {
+  const auto code = static_cast<unsigned>(error.vendorCode());
+  return (code == kMustPrepareAgain || code == kUnknownStatement) && error.sqlState() == "HY000";
 }
 
-bool hasCode(const SqlError& error, unsigned code) noexcept {
-  return error.vendorCode() == static_cast<int>(code);
+/// False for an error that the server's state or a time limit caused, whichever row was in turn.
+bool mayBeOneRows(const SqlError& error) noexcept {
+  using enum SqlErrorKind;
+  const SqlErrorKind kind = error.kind();
+  return kind != interrupted && kind != lockTimeout && kind != serverFault && kind != readOnly;
 }
 
 }  // namespace
@@ -41,7 +49,7 @@ PreparedStatement::PreparedStatement(Channel& channel, std::string sql, bool reu
       sql_{std::move(sql)},
       reusable_{reusable},
       verb_{verbOf(sql_)},
-      bulk_{changesRows(verb_) && offersBulk(channel.handle())},
+      changesRows_{changesRows(verb_)},
       format_{Protocol::binary, channel.zeroDates()} {}
 
 PreparedStatement::~PreparedStatement() {
@@ -60,6 +68,7 @@ void PreparedStatement::release() noexcept {
 
 void PreparedStatement::finish() noexcept {
   reply_.reset();
+  bindings_.shrink();
   if (!reusable_) release();
 }
 
@@ -85,10 +94,6 @@ void PreparedStatement::prepare(std::size_t parameters) {
   }
   try {
     if (!prepared) channel_.fail(handle_);
-    if (const auto expected = mysql_stmt_param_count(handle_); expected != parameters) {
-      throw UsageError{fmt::format("the server finds {} placeholders, and {} values were given",
-                                   expected, parameters)};
-    }
     format_.describe({mariadb_stmt_fetch_fields(handle_), mysql_stmt_field_count(handle_)});
   } catch (...) {
     release();
@@ -108,6 +113,14 @@ bool PreparedStatement::changesTypes(std::span<const Value> parameters) {
   return changes;
 }
 
+void PreparedStatement::checkCount(std::size_t given) const {
+  const std::size_t expected = asText_ ? 0 : mysql_stmt_param_count(handle_);
+  if (given == expected) [[likely]]
+    return;
+  throw UsageError{fmt::format("the number of ? placeholders is {}, and that of arguments is {}",
+                               expected, given)};
+}
+
 bool PreparedStatement::tryStart(std::span<const Value> parameters, std::size_t rows,
                                  ResultWriter& out) {
   const std::size_t width = parameters.size() / rows;
@@ -116,17 +129,18 @@ bool PreparedStatement::tryStart(std::span<const Value> parameters, std::size_t 
   if (channel_.flavour() == Flavour::mysql && changesTypes(parameters)) release();
   channel_.admit(requestSize(parameters));
   if (!isPrepared() && !asText_) prepare(width);
+  checkCount(width);
 
   if (asText_) {
     channel_.sendText(sql_);
   } else {
     const unsigned arraySize = rows > 1 ? static_cast<unsigned>(rows) : 0;
     mysql_stmt_attr_set(handle_, STMT_ATTR_ARRAY_SIZE, &arraySize);
-    if (width != mysql_stmt_param_count(handle_)) throw UsageError{"wrong number of values"};
     if (mysql_stmt_bind_param(handle_, binds) != 0) channel_.fail(handle_);
     channel_.sendPrepared(handle_);
   }
-  return reply_.emplace(channel_, format_, sql_).nextSet(out);
+  const Tracking tracking = changesRows_ ? Tracking::returningWrite : Tracking::on;
+  return reply_.emplace(channel_, format_, sql_, tracking).nextSet(out);
 }
 
 bool PreparedStatement::start(std::span<const Value> parameters, std::size_t rows,
@@ -134,10 +148,10 @@ bool PreparedStatement::start(std::span<const Value> parameters, std::size_t row
   try {
     return tryStart(parameters, rows, out);
   } catch (const SqlError& error) {
-    if (!hasCode(error, kMustPrepareAgain) && !hasCode(error, kUnknownStatement)) throw;
+    if (!mustPrepareAgain(error)) throw;
     release();
     // A plain statement has not begun to run. In a procedure, earlier ones may have.
-    if (rows > 1 || (!changesRows(verb_) && verb_ != "select" && verb_ != "with")) throw;
+    if (rows > 1 || (!changesRows_ && verb_ != "select" && verb_ != "with")) throw;
   }
   return tryStart(parameters, rows, out);
 }
@@ -148,7 +162,7 @@ void PreparedStatement::run(std::span<const Value> parameters, std::size_t rows,
   reply_->readRows(out, SIZE_MAX);
   const std::size_t returned = reply_->readAll(out);
   // With RETURNING, the rows take the place of their count.
-  if (changesRows(verb_)) out.addAffected(returned);
+  if (changesRows_) out.addAffected(returned);
 }
 
 void PreparedStatement::execute(std::span<const Value> parameters, ResultWriter& out,
@@ -158,15 +172,13 @@ void PreparedStatement::execute(std::span<const Value> parameters, ResultWriter&
   run(parameters, 1, out);
 }
 
-bool PreparedStatement::runInBulk(std::span<const Value> parameters, std::size_t rows,
-                                  ResultWriter& out) {
+bool PreparedStatement::tryRows(std::span<const Value> parameters, std::size_t rows,
+                                ResultWriter& out) {
   try {
     run(parameters, rows, out);
   } catch (const SqlError& error) {
-    // INSERT ... SELECT, for one, is refused before it runs.
-    if (rows == 1 || !hasCode(error, kCannotBePrepared)) throw;
-    bulk_ = false;
-    release();
+    const bool undone = channel_.transactionState() == TransactionState::open;
+    if (rows == 1 || !undone || !mayBeOneRows(error)) throw;
     return false;
   }
   return true;
@@ -178,20 +190,26 @@ std::uint64_t PreparedStatement::executeBatch(std::span<const Value> parameters,
   const Finisher finisher{this};
   const std::size_t width = rows == 0 ? 0 : parameters.size() / rows;
   const std::size_t bytes = std::min(kBulkBytes, channel_.packetLimit() / 2);
+  const BatchPath path =
+      rows >= kFewestInBulk && width > 0 ? chooseBatchPath(channel_, sql_) : BatchPath::loop;
+  std::size_t most = path == BatchPath::loop ? 1 : rows;
   std::uint64_t affected = 0;
   while (rows > 0) {
     // A cancel request that arrives between two rows stops neither.
     if (!waiter.keepGoing()) throw SqlError{"the batch was stopped", SqlErrorKind::interrupted};
-    const std::size_t count =
-        bulk_ && width > 0 ? Bindings::rowsAlike(parameters, width, bytes) : 1;
+    const auto next = parameters.first(std::min(most, rows) * width);
+    std::size_t count = most > 1 ? Bindings::rowsAlike(next, width, bytes) : 1;
+    if (path == BatchPath::bulkWithIds && count < rows) count = rowsWithoutGap(count);
     ResultWriter out;
-    if (!runInBulk(parameters.first(count * width), count, out)) continue;
+    if (!tryRows(parameters.first(count * width), count, out)) {
+      // A loop would keep the rows before the bad one, so halve the part until that one is alone.
+      most = count / 2;
+      continue;
+    }
     affected += out.affected();
     parameters = parameters.subspan(count * width);
     rows -= count;
   }
-  // It has grown to the size of the batch.
-  bindings_ = {};
   return affected;
 }
 

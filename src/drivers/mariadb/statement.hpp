@@ -38,9 +38,11 @@ class PreparedStatement final : public DriverStatement {
   bool start(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   bool tryStart(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   void run(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
-  bool runInBulk(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
+  /// False if several rows failed together and were undone, so that fewer may succeed.
+  bool tryRows(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
 
   void prepare(std::size_t parameters);
+  void checkCount(std::size_t given) const;
   bool changesTypes(std::span<const Value> parameters);
   bool isPrepared() const noexcept;
   void release() noexcept;
@@ -51,7 +53,7 @@ class PreparedStatement final : public DriverStatement {
   bool reusable_;
   /// Its first word, in lower case.
   std::string verb_;
-  bool bulk_;
+  bool changesRows_;
   /// The server cannot prepare it, so it is sent as text.
   bool asText_ = false;
 

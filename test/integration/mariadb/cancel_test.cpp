@@ -8,10 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool hasSession(const DatabaseServer& server, const std::string& condition) {
-  return !server.sql("SELECT 1 FROM information_schema.processlist WHERE " + condition).empty();
-}
-
 TEST_CASE("a canceller stops the statement or ends the session, even after its link has gone") {
   onEach(oddServer, [](DatabaseServer& server) {
     server.sql("CREATE TABLE slept (n INT); INSERT INTO slept VALUES (1)");
@@ -71,6 +67,60 @@ TEST_CASE("a limit ends a query whose rows never stop coming") {
         connection.query("SELECT 1 FROM hundred a, hundred b, hundred c, hundred d, hundred e"),
         Timeout);
     CHECK(eventually([&] { return !hasSession(server, "info LIKE 'SELECT 1 FROM hundred%'"); }));
+  });
+}
+
+TEST_CASE("a canceller logs in with the current password, and fails without showing a secret") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    server.sql("CREATE USER rotated IDENTIFIED BY 'old-s3cret'; GRANT SELECT ON shop.* TO rotated");
+    std::function<Credentials()> hook;
+    Endpoint endpoint = endpointAt(server.url());
+    endpoint.username = "rotated";
+    endpoint.password = "old-s3cret";
+    endpoint.currentCredentials = [&] { return hook(); };
+    Direct link{endpoint};
+    const std::string self = "id = " + link.value("SELECT CONNECTION_ID()");
+    const auto end = link->canceller(true);
+    server.sql("ALTER USER rotated IDENTIFIED BY 'new-s3cret'");
+
+    const std::vector<std::function<Credentials()>> useless{
+        [] { return Credentials{"rotated", "old-s3cret"}; },
+        [] { return Credentials{"rotated", "bad-s3cret"}; },
+        []() -> Credentials { throw std::runtime_error{"cannot parse new-s3cret"}; }};
+    for (const auto& lookUp : useless) {
+      hook = lookUp;
+      const auto error = thrownBy<ConnectError>([&] { end(link.waiter()); });
+      CHECK(mentions(error, "Access denied"));
+      CHECK_FALSE(mentions(error, "s3cret"));
+    }
+    CHECK(hasSession(server, self));
+    hook = [] { return Credentials{"rotated", "new-s3cret"}; };
+    end(link.waiter());
+    CHECK(eventually([&] { return !hasSession(server, self); }));
+  });
+}
+
+TEST_CASE("a canceller stops the user's own procedure, and fails aloud in another definer's") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    server.sqlAsUser("CREATE PROCEDURE own_wait() DO GET_LOCK('cancelled', 100)");
+    server.sql("CREATE PROCEDURE foreign_wait() DO GET_LOCK('cancelled', 100)");
+    for (const bool own : {true, false}) {
+      Direct holder{server.url()};
+      holder.run("DO GET_LOCK('cancelled', 100)");
+      Direct link{server.url()};
+      const std::string self = "id = " + link.value("SELECT CONNECTION_ID()");
+      const auto stop = link->canceller(false);
+      auto call = std::async(std::launch::async,
+                             [&] { link.run(own ? "CALL own_wait()" : "CALL foreign_wait()"); });
+      REQUIRE(eventually([&] { return hasSession(server, self + " AND state = 'User lock'"); }));
+      if (own) {
+        stop(holder.waiter());
+      } else {
+        CHECK(refusalOf([&] { stop(holder.waiter()); }).kind() == SqlErrorKind::permissionDenied);
+        holder.run("DO RELEASE_LOCK('cancelled')");
+      }
+      CHECK(call.wait_for(kPatience) == std::future_status::ready);
+    }
   });
 }
 

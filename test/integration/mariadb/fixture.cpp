@@ -29,7 +29,8 @@ DatabaseServer& oddServer(ServerKind kind) {
                                    {"collation_server", "latin1_swedish_ci"},
                                    {"default_time_zone", "+05:00"},
                                    {"max_allowed_packet", "2M"},
-                                   {"local_infile", "ON"}}});
+                                   {"local_infile", "ON"},
+                                   {"secure_file_priv", janitor::scratchDir()}}});
 }
 
 DatabaseServer& tlsServer(ServerKind kind) {
@@ -77,18 +78,15 @@ ResultSet Direct::run(const std::string& script) {
   return out.takeFirst();
 }
 
+ResultSet Direct::execute(const std::string& sql, const std::vector<Value>& values) {
+  ResultWriter out;
+  link_->prepare(sql, values.size(), false, waiter_)->execute(values, out, waiter_);
+  return out.takeFirst();
+}
+
 std::string Direct::value(const std::string& query) {
   const Row row = run(query)[0];
   return toString(row.get<Value>(row.size() - 1));
-}
-
-SqlError refusalOf(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const SqlError& error) {
-    return error;
-  }
-  throw std::logic_error{"the server refused nothing"};
 }
 
 ConnectError connectErrorOf(const Endpoint& endpoint, Duration limit) {
@@ -100,6 +98,10 @@ ConnectError connectErrorOf(const Endpoint& endpoint, Duration limit) {
     return error;
   }
   throw std::logic_error{"it connected to " + endpoint.url};
+}
+
+bool hasSession(const DatabaseServer& server, const std::string& condition) {
+  return !server.sql("SELECT 1 FROM information_schema.processlist WHERE " + condition).empty();
 }
 
 std::int64_t counterOf(Connection& connection, const std::string& name) {

@@ -5,7 +5,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "hads/data_source.hpp"
 #include "hads/driver.hpp"
@@ -40,6 +42,8 @@ class Direct {
   Waiter& waiter() { return waiter_; }
 
   ResultSet run(const std::string& script);
+  /// Runs one statement as a prepared one.
+  ResultSet execute(const std::string& sql, const std::vector<Value>& values = {});
   std::string value(const std::string& query);
 
  private:
@@ -50,8 +54,21 @@ class Direct {
 detail::DeadlineWaiter waiterFor(Duration limit);
 
 /// The error that `work` throws. It is a failure if there is none.
-SqlError refusalOf(const std::function<void()>& work);
+template <class Kind>
+Kind thrownBy(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Kind& error) {
+    return error;
+  }
+  throw std::logic_error{"nothing was thrown"};
+}
+inline SqlError refusalOf(const std::function<void()>& work) { return thrownBy<SqlError>(work); }
+
 ConnectError connectErrorOf(const Endpoint& endpoint, Duration limit = kPatience);
+
+/// Whether the server's process list has a row that meets the condition.
+bool hasSession(const DatabaseServer& server, const std::string& condition);
 
 /// One of this session's status counters.
 std::int64_t counterOf(Connection& connection, const std::string& name);

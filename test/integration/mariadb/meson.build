@@ -1,9 +1,13 @@
 test_suites += {
   'integration_mariadb': files(
+    'activity_test.cpp',
+    'batch_test.cpp',
     'cancel_test.cpp',
     'connect_test.cpp',
+    'errors_test.cpp',
     'fixture.cpp',
     'position_test.cpp',
+    'server_settings_test.cpp',
     'session_test.cpp',
     'statement_test.cpp',
     'tls_test.cpp',

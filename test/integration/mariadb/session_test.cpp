@@ -168,5 +168,58 @@ TEST_CASE("the meaning of a backslash follows sql_mode") {
   });
 }
 
+TEST_CASE("the server's own tracking tells when a borrower has changed the session") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    server.sql(
+        "CREATE FUNCTION remember() RETURNS INT DETERMINISTIC BEGIN SET @seen = 1; RETURN 1; END");
+    Direct link{server.url()};
+    for (const std::string sql :
+         {"/*!40101 */ SET @v = 1", "/*!50001 create*/ /*!50001 temporary*/ table hidden (n INT)",
+          "SET time_zone = '+01:00'", "USE information_schema", "PREPARE p FROM 'DO 1'",
+          "DO remember()", "SELECT remember()"}) {
+      CAPTURE(sql);
+      // MySQL reports no change behind rows.
+      if (sql.starts_with("SELECT") && server.kind() == ServerKind::mysql) continue;
+      for (const bool prepared : {false, true}) {
+        CHECK_FALSE(link->sessionChanged());
+        prepared ? link.execute(sql) : link.run(sql);
+        CHECK(link->sessionChanged());
+        CHECK(link->reset(link.waiter()));
+      }
+    }
+  });
+}
+
+TEST_CASE("ordinary work and the driver's own statements do not count as a changed session") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    server.sql("CREATE TABLE untracked (id SERIAL, n INT)");
+    Direct link{server.url() + "?sessionVariables=wait_timeout=600"};
+    Waiter& waiter = link.waiter();
+    const std::string insert = "INSERT INTO untracked (n) VALUES (?)";
+    const std::vector rows(5, Value::integer(1));
+    const auto work = [&] {
+      link.execute(insert, {rows[0]});
+      if (server.kind() == ServerKind::mariadb) link.execute(insert + " RETURNING id", {rows[0]});
+      link.execute("SELECT * FROM untracked");
+      CHECK_THROWS_AS(link.run("SELECT * FROM absent"), SqlError);
+    };
+    for (int round = 0; round < 2; ++round) {
+      link->refuseWrites(true, waiter);
+      link.execute("SELECT * FROM untracked");
+      link->refuseWrites(false, waiter);
+      work();
+      link->begin({.isolation = Isolation::serializable}, waiter);
+      work();
+      link.run("SAVEPOINT s; ROLLBACK TO s");
+      link->prepare(insert, 1, true, waiter)->executeBatch(rows, rows.size(), waiter);
+      link->commit(waiter);
+      link->probe(waiter);
+      work();
+      CHECK_FALSE(link->sessionChanged());
+      link->reset(waiter);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace hads::test

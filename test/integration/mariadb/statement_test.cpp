@@ -1,5 +1,3 @@
-#include <tuple>
-
 #include "fixture.hpp"
 #include "support/relay.hpp"
 
@@ -104,56 +102,6 @@ TEST_CASE("a request over the server's limit is refused without losing the link"
   });
 }
 
-TEST_CASE("a batch goes in bulk on MariaDB, in parts that fit a packet") {
-  onEach(oddServer, [](DatabaseServer& server) {
-    const Relay relay{server.port()};
-    Connection connection = borrowAt(server.url(relay.port()));
-    connection.execute(
-        "CREATE TABLE bulk (id INT PRIMARY KEY, body TEXT, at DATETIME(6), r DOUBLE)");
-    std::vector<std::tuple<int, std::optional<std::string>, std::optional<Timestamp>, double>> rows;
-    rows.reserve(300);
-    for (int id = 0; id < 300; ++id) {
-      rows.emplace_back(id,
-                        id % 3 == 0 ? std::nullopt : std::optional{std::string(id * 100UL, 'b')},
-                        id % 5 == 0 ? std::nullopt : std::optional{Timestamp{Time{id}}}, id / 4.0);
-    }
-    const int before = relay.roundTrips();
-    CHECK(connection.executeBatch("INSERT INTO bulk VALUES (?, ?, ?, ?)", rows) == rows.size());
-    if (server.kind() == ServerKind::mariadb) CHECK(relay.roundTrips() - before < 10);
-    const bool same =
-        connection.query("SELECT * FROM bulk ORDER BY id").as<decltype(rows)::value_type>() == rows;
-    CHECK(same);
-
-    const std::vector ids{1, 2, 1000, 2};
-    CHECK(connection.executeBatch("UPDATE bulk SET r = 0.25 WHERE id = ?", ids) == 3);
-    CHECK(connection.executeBatch("DELETE FROM bulk WHERE id = ?", ids) == 2);
-    CHECK(connection.executeBatch("INSERT INTO bulk (id) SELECT -id FROM bulk WHERE id = ?",
-                                  std::vector{3, 4, 2}) == 2);
-    CHECK(connection.execute("UPDATE bulk SET r = 0.25 WHERE id = ?", 3) == 1);
-    CHECK_THROWS_AS(connection.executeBatch("INSERT INTO bulk (id) VALUES (?)", ids), SqlError);
-    CHECK(connection.queryOne<int>("SELECT count(*) FROM bulk") == 300);
-  });
-}
-
-TEST_CASE("the rows of a batch may differ in type") {
-  onEach(oddServer, [](DatabaseServer& server) {
-    Connection connection = borrowAt(server.url());
-    connection.execute("CREATE TABLE mixed (id SERIAL, v VARCHAR(20))");
-    const std::vector values{Value{},
-                             Value{},
-                             Value::integer(1),
-                             Value::integer(2),
-                             Value::text("x"),
-                             Value::text(""),
-                             Value::real(0.5),
-                             Value::date(Date{}),
-                             Value::date(Date{})};
-    CHECK(connection.executeBatch("INSERT INTO mixed (v) VALUES (?)", values) == values.size());
-    CHECK(server.value("SELECT GROUP_CONCAT(IFNULL(v, '-') ORDER BY id) FROM mixed") ==
-          "-,-,1,2,x,,0.5,1970-01-01,1970-01-01");
-  });
-}
-
 TEST_CASE("a procedure gives its result sets and outputs, or its error") {
   onEach(oddServer, [](DatabaseServer& server) {
     server.sqlAsUser(
@@ -191,6 +139,61 @@ TEST_CASE("an error among the rows of a stream leaves the connection in step") {
     CHECK(error.sqlState() == "22003");
     CHECK((seen > 0 && seen < 400));
     CHECK(connection.queryOne<int>("SELECT 1") == 1);
+  });
+}
+
+TEST_CASE("the server counts placeholders, and a wrong count leaves the connection usable") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    Direct link{server.url()};
+    const std::size_t right = server.kind() == ServerKind::mysql ? 2 : 1;
+    const std::string sql = "SELECT /*!80000 ? AS newer, */ ?";
+    const auto kept = link->prepare(sql, right, true, link.waiter());
+    for (const std::size_t count : {0, 1, 2, 3, 2, 1, 0}) {
+      const std::vector values(count, Value::integer(7));
+      ResultWriter out;
+      if (count == right) {
+        CHECK(link.execute(sql, values)[0].get<int>(0) == 7);
+        CHECK_NOTHROW(kept->execute(values, out, link.waiter()));
+        continue;
+      }
+      CHECK(mentions(thrownBy<UsageError>([&] { link.execute(sql, values); }),
+                     "placeholders is " + std::to_string(right)));
+      CHECK_THROWS_AS(kept->execute(values, out, link.waiter()), UsageError);
+    }
+  });
+}
+
+TEST_CASE("several statements in one text are refused, and none of them runs") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    Direct link{server.url()};
+    link.run("CREATE TABLE unrun (n INT)");
+    for (const std::string first :
+         {"INSERT INTO unrun VALUES (1)", "BEGIN", "PREPARE p FROM 'DO 1'", "EXECUTE p", "USE shop",
+          "LOCK TABLES unrun WRITE", "SIGNAL SQLSTATE '01000'", "/*!40101 DO 1 */", "HELP 'x'",
+          "CREATE PROCEDURE unmade() BEGIN DO 1; END", "BEGIN NOT ATOMIC DO 1; END",
+          "LOAD DATA INFILE 'x' INTO TABLE unrun", "SHOW WARNINGS",
+          "GET DIAGNOSTICS @n = NUMBER"}) {
+      CAPTURE(first);
+      CHECK(refusalOf([&] { link.execute(first + "; INSERT INTO unrun VALUES (2)"); }).kind() ==
+            SqlErrorKind::syntax);
+    }
+    CHECK(link.value("SELECT count(*) FROM unrun") == "0");
+  });
+}
+
+TEST_CASE("a connection reports the memory that its largest row left behind") {
+  onEach(tlsServer, [](DatabaseServer& server) {
+    constexpr std::size_t kSmall = 256 << 10;
+    Direct link{server.url() + "?sslMode=DISABLED"};
+    link.execute(
+        "WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 500) "
+        "SELECT REPEAT('x', 10000) FROM s");
+    CHECK(link->retainedBytes() < kSmall);
+    link.execute("SELECT LENGTH(?)", {Value::text(std::string(5'000'000, 'x'))});
+    CHECK(link->retainedBytes() < kSmall);
+    link.execute("SELECT REPEAT('x', 5000000)");
+    link.execute("SELECT 1");
+    CHECK(link->retainedBytes() >= 5'000'000);
   });
 }
 

@@ -1,5 +1,13 @@
+#include <poll.h>
+#include <sys/inotify.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "base/descriptor.hpp"
 #include "fixture.hpp"
 #include "support/certificates.hpp"
+#include "support/own_process.hpp"
 #include "support/relay.hpp"
 
 namespace hads::test {
@@ -13,6 +21,91 @@ bool isEncrypted(const std::string& url) {
 
 bool isRejected(const std::string& url) {
   return connectErrorOf(endpointAt(url)).reason() == ConnectError::Reason::rejected;
+}
+
+void offerCertificate(const DatabaseServer& server, const KeyPair& pair) {
+  // Written in place, so that the files stay the server's own.
+  // MySQL offers only a certificate that it trusts itself.
+  std::ofstream{server.value("SELECT @@ssl_ca")}
+      << std::ifstream{certificates().ca}.rdbuf()
+      << std::ifstream{certificates().untrustedCa}.rdbuf();
+  std::ofstream{server.value("SELECT @@ssl_cert")} << std::ifstream{pair.certificate}.rdbuf();
+  std::ofstream{server.value("SELECT @@ssl_key")} << std::ifstream{pair.key}.rdbuf();
+  server.sql(server.kind() == ServerKind::mysql ? "ALTER INSTANCE RELOAD TLS" : "FLUSH SSL");
+}
+
+/// With a wrong password, a server that got to see the login would have rejected that instead.
+void checkRejectedBeforeLogin(const std::string& url) {
+  CHECK(isRejected(url));
+  Endpoint endpoint = endpointAt(url);
+  endpoint.password = "not-the-password";
+  const ConnectError error = connectErrorOf(endpoint);
+  CHECK(error.reason() == ConnectError::Reason::rejected);
+  CHECK(mentions(error, "(error 2026)"));
+}
+
+void checkEachMode(const std::string& url, bool trusted, bool named) {
+  const std::string ca = "&sslCa=" + certificates().ca;
+  const std::vector<std::pair<std::string, bool>> modes{{"PREFERRED", true},
+                                                        {"REQUIRED", true},
+                                                        {"VERIFY_CA" + ca, trusted},
+                                                        {"VERIFY_IDENTITY" + ca, trusted && named},
+                                                        {"VERIFY_IDENTITY", false}};
+  CHECK_FALSE(isEncrypted(url + "?sslMode=DISABLED"));
+  for (const auto& [mode, accepted] : modes) {
+    const std::string withMode = url + ("?sslMode=" + mode);
+    CAPTURE(withMode);
+    if (accepted) {
+      CHECK(isEncrypted(withMode));
+    } else {
+      checkRejectedBeforeLogin(withMode);
+    }
+  }
+}
+
+TEST_CASE(
+    "each TLS mode meets a good and a misnamed and an untrusted certificate on two addresses") {
+  onEach(tlsServer, [](DatabaseServer& server) {
+    // Connector/C 3.4 has other rules for 127.0.0.1 than for any other address.
+    const Relay second{server.port(), server.host(), "127.0.0.2"};
+    const auto check = [&](const KeyPair& pair, bool trusted, bool named) {
+      CAPTURE(pair.certificate);
+      offerCertificate(server, pair);
+      checkEachMode(server.url(), trusted, named);
+      checkEachMode(server.url(second.port(), second.host()), trusted, named);
+    };
+    check(certificates().twoAddresses, true, true);
+    check(certificates().wrongName, true, false);
+    check(certificates().untrusted, false, true);
+    offerCertificate(server, certificates().server);
+  });
+}
+
+/// Runs where the system's authorities are a copy of the test authority's file.
+void checkUseOfSystemAuthorities(const std::string& url, const std::string& ca) {
+  const TempDir folder;
+  const std::string bundle = folder.file("bundle.pem");
+  std::filesystem::copy(ca, bundle);
+  setenv("SSL_CERT_FILE", bundle.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): one thread runs.
+  const detail::Descriptor watch{inotify_init1(IN_CLOEXEC)};
+  REQUIRE(inotify_add_watch(watch.get(), bundle.c_str(), IN_OPEN) >= 0);
+
+  const std::string withMode = url + "?sslMode=";
+  CHECK(isEncrypted(withMode + "PREFERRED"));
+  CHECK(isEncrypted(withMode + "REQUIRED"));
+  CHECK_FALSE(detail::pollFor(watch.get(), POLLIN, {}));
+  CHECK(isEncrypted(withMode + "VERIFY_IDENTITY"));
+  CHECK(detail::pollFor(watch.get(), POLLIN, {}));
+}
+
+TEST_CASE("only a mode that checks certificates loads the system's authorities") {
+  if (const char* argument = parentsArgument()) {
+    const std::string both = argument;
+    checkUseOfSystemAuthorities(both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1));
+    return;
+  }
+  onEach(tlsServer,
+         [](DatabaseServer& server) { rerunInOwnProcess(server.url() + " " + certificates().ca); });
 }
 
 TEST_CASE("each TLS mode checks what it promises") {

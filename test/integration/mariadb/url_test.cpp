@@ -56,6 +56,9 @@ TEST_CASE("every spelling of a TLS request gives at least what it asks for") {
       {"mysql://h?sslMode=VERIFY_CA&sslCa=a", TlsMode::verifyCa},
       {"mysql://h?sslMode=VERIFY_CA", TlsMode::verifyIdentity},
       {"mysql://h?useSSL=true&verifyServerCertificate=true", TlsMode::verifyIdentity},
+      {"mysql://h?fallbackToSystemKeyStore=false&fallbackToSystemTrustStore=true",
+       TlsMode::preferred},
+      {"mysql://h?useSSL=true&trustCertificateKeyStoreType=JKS", TlsMode::required},
       {"mariadb://h?sslMode=trust", TlsMode::required},
       {"mariadb://h?sslMode=verify-full", TlsMode::verifyIdentity},
       {"mariadb://h?useSsl=true", TlsMode::verifyIdentity},
@@ -73,7 +76,8 @@ TEST_CASE("a parameter that cannot be honoured is refused, without its value") {
         "trustCertificateKeyStoreUrl=hunter2", "useSSL=true&keyStorePassword=hunter2",
         "enabledSSLCipherSuites=hunter2", "enabledTLSProtocols=TLSv1,hunter2",
         "serverSslCert=classpath:hunter2", "connectionCollation=hunter2;", "conectTimeout=hunter2",
-        "sslMode=REQUIRED&socket=hunter2", "sessionVariables=hunter2%00"}) {
+        "sslMode=REQUIRED&socket=hunter2", "sessionVariables=hunter2%00",
+        "sslMode=VERIFY_CA&fallbackToSystemTrustStore=false"}) {
     CAPTURE(query);
     std::string message;
     try {
@@ -100,6 +104,27 @@ TEST_CASE("a URL from the network cannot name a local file or add SQL") {
       true);
   CHECK(safe.tls.mode == TlsMode::verifyIdentity);
   CHECK(safe.report.skipped == std::vector<std::string>{"pluginDir"});
+}
+
+TEST_CASE("session variables are separated by commas or semicolons outside quotes") {
+  using Lists = std::vector<std::string>;
+  const auto listsOf = [](const std::string& text) {
+    return optionsOf("jdbc:mysql://db.example/shop?sessionVariables=" + text).sessionVariables;
+  };
+  CHECK(listsOf("a=1;b=2") == Lists{"a=1", "b=2"});
+  CHECK(listsOf(";a=1,,b=2,;") == Lists{"a=1, b=2"});
+  CHECK(listsOf("a='x;y,z';@b=CONCAT(@@c,',d')") == Lists{"a='x;y,z'", "@b=CONCAT(@@c,',d')"});
+  CHECK(listsOf("a=1;%20SET%20ROLE%20r") == Lists{"a=1", "ROLE r"});
+  CHECK(listsOf("").empty());
+
+  onEach(oddServer, [](DatabaseServer& server) {
+    Direct link{"jdbc:" + server.url() +
+                "?sessionVariables=wait_timeout=600;net_write_timeout=700,@a='x;y';"};
+    const std::string query = "SELECT CONCAT_WS(' ', @@wait_timeout, @@net_write_timeout, @a)";
+    CHECK(link.value(query) == "600 700 x;y");
+    link->reset(link.waiter());
+    CHECK(link.value(query) == "600 700 x;y");
+  });
 }
 
 }  // namespace

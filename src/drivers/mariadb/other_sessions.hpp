@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "drivers/mariadb/channel.hpp"
+#include "drivers/mariadb/server_facts.hpp"
+
+// What one connection can learn of another's session, and do to it. Whatever takes a channel needs
+// a `Channel::Call`.
+
+namespace hads::detail::mariadb {
+
+std::string toText(const SessionName& name);
+/// Empty unless `toText` could have written the text.
+std::optional<SessionName> parseSessionName(std::string_view text);
+
+/// The channel must lead to the session's server.
+SessionActivity askActivity(Channel& channel, const SessionName& session);
+
+/// Stops the session's statement, or ends the session, if it is on the channel's server. Throws
+/// `SqlError` if the server refuses.
+void killSession(Channel& channel, const SessionName& session, bool endSession);
+
+}  // namespace hads::detail::mariadb
