@@ -4,6 +4,7 @@ hads_sources += files(
   'error_chain.cpp',
   'generated_keys.cpp',
   'handles.cpp',
+  'interval_text.cpp',
   'link.cpp',
   'result_set.cpp',
   'session.cpp',

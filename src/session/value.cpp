@@ -10,6 +10,7 @@
 #include "base/ascii.hpp"
 #include "hads/conversion.hpp"
 #include "hads/error.hpp"
+#include "session/interval_text.hpp"
 
 namespace hads {
 namespace {
@@ -288,7 +289,7 @@ std::optional<Time> readTime(const Value& value) {
   TextCursor cursor{value.asText()};
   const int sign = cursor.take('-') ? -1 : 1;
   const auto time = takeClock(cursor);
-  return time && cursor.atEnd() ? std::optional{sign * *time} : std::nullopt;
+  return time && cursor.atEnd() ? std::optional{sign * *time} : parseInterval(value.asText());
 }
 
 std::optional<Timestamp> readTimestamp(const Value& value) {

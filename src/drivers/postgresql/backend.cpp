@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <random>
+#include "drivers/postgresql/sql_traits.hpp"
 
 namespace hads::detail::pg {
 namespace {
 
-/// DISCARD ALL, but for the prepared statements.
+/// Does what DISCARD ALL does, except that it keeps the prepared statements.
 constexpr std::string_view kUndoBorrower =
     "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ALL; UNLISTEN *; "
     "SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES; "
@@ -23,12 +23,7 @@ constexpr std::string_view kListPrepared = R"(
 /// Inside a transaction, retired plans are left alone until there are this many.
 constexpr std::size_t kRetiredInTransaction = 32;
 
-std::uint64_t randomSalt() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>{}(source);
-}
-
-/// It reads the same whatever `standard_conforming_strings` says.
+/// A string literal that means the same whatever `standard_conforming_strings` says.
 std::string escapedLiteral(std::string_view text) {
   std::string literal = "E'";
   for (const char c : text) literal.append(c == '\'' || c == '\\' ? 2 : 1, c);
@@ -50,7 +45,13 @@ const char* isolationName(Isolation isolation) noexcept {
   }
 }
 
-Backend::Backend(Handle handle) : wire{std::move(handle)}, planSalt_{randomSalt()} {}
+Backend::Backend(Handle handle) : wire{std::move(handle)} {}
+
+void Backend::screen(std::string_view sql) {
+  if (sql.find('\0') != std::string_view::npos) throw UsageError{"the SQL has a NUL character"};
+  mayCommitLazily |= mentions(sql, "synchronous_commit");
+  mayRoundFloats |= mentions(sql, "extra_float_digits");
+}
 
 std::vector<std::string> Backend::settingCommands(bool local) const {
   std::vector<std::string> commands;
@@ -87,6 +88,7 @@ void Backend::reset(Waiter& waiter) {
       fmt::format("{}{}{};{}", kReadCommitted, kUndoBorrower, sessionSetUp(), kListPrepared),
       waiter);
   refusing_ = false;
+  plans.noteReset();
   if (const std::string_view drop = textAt(prepared, 0); !drop.empty()) {
     wire.run(fmt::format("{}{}", kReadCommitted, drop), waiter);
   }
@@ -103,7 +105,7 @@ void Backend::planReadOnly(Prelude& prelude) const {
   }
   const std::string_view current = wire.reported("default_transaction_read_only");
   if (baseline_.perTransaction || (!refusing_ && current == "on")) {
-    // The session's setting is someone else's, who may change it or want it back.
+    // The session is shared, or someone else has turned its setting on: leave the setting alone.
     prelude.local.emplace_back("SET transaction_read_only = on");
   } else if (!refusing_ || current == "off") {
     prelude.lasting.emplace_back("SET default_transaction_read_only = on");
@@ -114,7 +116,7 @@ void Backend::planReadOnly(Prelude& prelude) const {
 bool Backend::deallocatesNow() const noexcept {
   const TransactionState state = wire.transactionState();
   const std::size_t enough = state == TransactionState::idle ? 1 : kRetiredInTransaction;
-  return state != TransactionState::failed && retired_.size() >= enough;
+  return state != TransactionState::failed && plans.retiredCount() >= enough;
 }
 
 bool Backend::hasLastingChanges() const {
@@ -126,8 +128,9 @@ bool Backend::hasLastingChanges() const {
 Prelude Backend::takePrelude() {
   Prelude prelude;
   if (deallocatesNow()) {
-    for (const PlanId plan : retired_) prelude.lasting.push_back("DEALLOCATE " + nameOf(plan));
-    retired_.clear();
+    for (const PlanId plan : plans.takeRetired()) {
+      prelude.lasting.push_back("DEALLOCATE " + plans.nameOf(plan));
+    }
   }
   if (wire.transactionState() != TransactionState::idle) return prelude;
 
@@ -152,28 +155,8 @@ void Backend::applied(const Prelude& prelude) noexcept {
 void Backend::observe(PGresult* result, std::string_view sql) noexcept {
   if (PQresultStatus(result) != PGRES_COMMAND_OK) return;
   const std::string_view tag = PQcmdStatus(result);
-  if (tag == "DEALLOCATE ALL" || tag == "DISCARD ALL") forgetPlans();
-  if (tag.starts_with("ALTER ") || tag.starts_with("DROP ")) distrustPlans();
+  plans.observe(tag);
   watch_.observe(tag, sql);
-}
-
-std::string Backend::nameOf(PlanId plan) const {
-  return fmt::format("{}{:x}_{}", kPlanPrefix, planSalt_, plan);
-}
-
-void Backend::retire(PlanId plan) noexcept {
-  if (plan < firstExisting_) return;
-  try {
-    retired_.push_back(plan);
-  } catch (const std::bad_alloc&) {
-    // It goes with the session.
-    return;
-  }
-}
-
-void Backend::forgetPlans() noexcept {
-  firstFresh_ = firstExisting_ = nextPlan_;
-  retired_.clear();
 }
 
 }  // namespace hads::detail::pg

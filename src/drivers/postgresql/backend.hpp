@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,14 +7,11 @@
 #include <vector>
 
 #include "drivers/postgresql/bindings.hpp"
+#include "drivers/postgresql/plan_registry.hpp"
 #include "drivers/postgresql/session_watch.hpp"
 #include "drivers/postgresql/wire.hpp"
 
 namespace hads::detail::pg {
-
-/// Names a statement that is prepared on the server. Zero for none.
-using PlanId = std::uint64_t;
-constexpr std::string_view kPlanPrefix = "hads_";
 
 /// What every transaction of a connection starts with.
 struct Baseline {
@@ -39,17 +35,24 @@ struct Prelude {
   bool empty() const noexcept { return lasting.empty() && local.empty(); }
 };
 
-/// What the driver knows of the server's end of one connection, and has still to tell it.
+/// The state of the server's session as the driver knows it, and the changes to it that wait to be
+/// sent with the next statement.
 class Backend {
  public:
   explicit Backend(Handle handle);
 
   Wire wire;
   Bindings bindings;
-  /// What a statement that starts a transaction should get.
+  PlanRegistry plans{wire};
+  /// The options for the transaction that the next statement starts, if it starts one.
   TransactionOptions wanted;
   /// Some SQL has named `synchronous_commit`, and may have turned it off for one transaction.
   bool mayCommitLazily = false;
+  /// Some SQL has named `extra_float_digits`, so floats may be rounded when they come as text.
+  bool mayRoundFloats = false;
+
+  /// Checks SQL on its way to the server, and sets the two flags above. Throws `UsageError`.
+  void screen(std::string_view sql);
 
   void configure(Baseline baseline, Waiter& waiter);
   void reset(Waiter& waiter);
@@ -64,16 +67,6 @@ class Backend {
   /// Takes note of what a command in `sql` did to the session and to the plans.
   void observe(PGresult* result, std::string_view sql) noexcept;
 
-  PlanId newPlan() noexcept { return nextPlan_++; }
-  std::string nameOf(PlanId plan) const;
-  /// Whether nothing is known that could have made it wrong.
-  bool isFresh(PlanId plan) const noexcept { return plan >= firstFresh_; }
-  /// It is deallocated along with a later statement.
-  void retire(PlanId plan) noexcept;
-  void distrustPlans() noexcept { firstFresh_ = nextPlan_; }
-  /// For when the server has dropped them all.
-  void forgetPlans() noexcept;
-
  private:
   std::vector<std::string> settingCommands(bool local) const;
   std::string sessionSetUp() const;
@@ -84,16 +77,9 @@ class Backend {
   /// We have turned `default_transaction_read_only` on.
   bool refusing_ = false;
   SessionWatch watch_{wire};
-
-  /// Random, so that behind a proxy a name can never stand for another client's statement.
-  std::uint64_t planSalt_;
-  PlanId nextPlan_ = 1;
-  PlanId firstFresh_ = 1;
-  PlanId firstExisting_ = 1;
-  std::vector<PlanId> retired_;
 };
 
-/// As SQL spells it. Requires a level other than the default.
+/// The level as SQL spells it. Requires a level other than the default.
 const char* isolationName(Isolation isolation) noexcept;
 
 }  // namespace hads::detail::pg

@@ -3,7 +3,10 @@
 #include <endian.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
+#include <charconv>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -12,7 +15,6 @@
 namespace hads::detail::pg {
 namespace {
 
-constexpr Date kServerEpoch{std::chrono::year{2000} / 1 / 1};
 constexpr std::chrono::days kLastCivilDay = Date{std::chrono::year::max() / 12 / 31} - kServerEpoch;
 
 /// A signed number of two, four or eight bytes, the highest first.
@@ -23,11 +25,10 @@ Signed fromNetwork(std::string_view cell) noexcept {
   return static_cast<Signed>(be64toh(bits) >> (64 - 8 * sizeof(Signed)));
 }
 
-/// For a day beyond `std::chrono::year`. The calendar repeats every 400 years.
+/// For a day beyond `std::chrono::year`.
 std::string spellFarDay(std::chrono::days sinceEpoch) {
-  constexpr std::chrono::days kCycle{146'097};
-  const std::chrono::year_month_day civil{kServerEpoch + sinceEpoch % kCycle};
-  return fmt::format("{}-{:02}-{:02}", int{civil.year()} + 400 * (sinceEpoch / kCycle),
+  const std::chrono::year_month_day civil{kServerEpoch + sinceEpoch % kCalendarCycle};
+  return fmt::format("{}-{:02}-{:02}", int{civil.year()} + 400 * (sinceEpoch / kCalendarCycle),
                      unsigned{civil.month()}, unsigned{civil.day()});
 }
 
@@ -44,6 +45,27 @@ void addDate(std::int32_t count, ResultWriter& out) {
   }
 }
 
+bool isPlainText(Oid type) noexcept {
+  return type == oid::kText || type == oid::kVarchar || type == oid::kBpchar || type == oid::kName;
+}
+
+}  // namespace
+
+Value realCell(float number) noexcept {
+  std::array<char, 32> digits;
+  const char* const end =
+      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::scientific).ptr;
+  double same = number;
+  std::from_chars(digits.data(), end, same);
+  // Rounding twice can give a neighbouring float, as it does for 7.038531e-26.
+  return realCell(static_cast<float>(same) == number ? same : double{number});
+}
+
+Value realCell(double number) noexcept {
+  // Only the binary format shows the sign of a NaN.
+  return Value::real(std::isnan(number) ? std::numeric_limits<double>::quiet_NaN() : number);
+}
+
 void addTimestamp(Time sinceEpoch, const char* zone, ResultWriter& out) {
   constexpr std::chrono::days kDay{1};
   if (sinceEpoch == Time::min() || sinceEpoch == Time::max()) {
@@ -55,12 +77,6 @@ void addTimestamp(Time sinceEpoch, const char* zone, ResultWriter& out) {
                                     toString(Value::time(sinceEpoch % kDay)), zone)));
   }
 }
-
-bool isPlainText(Oid type) noexcept {
-  return type == oid::kText || type == oid::kVarchar || type == oid::kBpchar || type == oid::kName;
-}
-
-}  // namespace
 
 bool hasKnownBinaryForm(Oid type) noexcept {
   for (const Oid known :
@@ -86,10 +102,10 @@ void addBinaryCell(Oid type, std::string_view cell, ResultWriter& out) {
       out.add(Value::integer(fromNetwork<std::int64_t>(cell)));
       break;
     case oid::kFloat4:
-      out.add(Value::real(std::bit_cast<float>(fromNetwork<std::int32_t>(cell))));
+      out.add(realCell(std::bit_cast<float>(fromNetwork<std::int32_t>(cell))));
       break;
     case oid::kFloat8:
-      out.add(Value::real(std::bit_cast<double>(fromNetwork<std::int64_t>(cell))));
+      out.add(realCell(std::bit_cast<double>(fromNetwork<std::int64_t>(cell))));
       break;
     case oid::kDate:
       addDate(fromNetwork<std::int32_t>(cell), out);

@@ -18,7 +18,7 @@ constexpr Date kLatestDay{std::chrono::year::max() / 12 / 31};
 
 /// A value gets the type that it would have as a literal. A timestamp is left to the server:
 /// declared as either kind, it would be shifted by the session's zone on its way into the other.
-Oid declaredType(const Value& value) noexcept {
+Oid declaredType(const Value& value, ParameterUse use) noexcept {
   switch (value.type()) {
     case Type::boolean:
       return oid::kBool;
@@ -33,11 +33,13 @@ Oid declaredType(const Value& value) noexcept {
     case Type::date:
       return oid::kDate;
     case Type::time: {
-      const bool ofDay = value.asTime() >= Time{} && value.asTime() <= std::chrono::days{1};
-      return ofDay ? oid::kTime : oid::kInferred;
+      if (value.asTime() >= Time{} && value.asTime() <= std::chrono::days{1}) return oid::kTime;
+      // Converted to a time of day, an interval would silently lose its whole days.
+      const bool converted = use == ParameterUse::assigned || use == ParameterUse::cast;
+      return converted ? oid::kInferred : oid::kInterval;
     }
     default:
-      return oid::kInferred;
+      return use == ParameterUse::anyType ? oid::kText : oid::kInferred;
   }
 }
 
@@ -109,12 +111,23 @@ void appendSpelling(std::string& out, const Value& value) {
 
 }  // namespace
 
-bool adapt(Signature& signature, std::span<const Value> values) {
+bool matches(const Signature& signature, std::span<const Value> values, const SqlTraits& traits) {
+  if (signature.size() != values.size()) return false;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const ParameterUse use = traits.useOf(i);
+    if (use != ParameterUse::assigned && signature[i] != declaredType(values[i], use)) return false;
+  }
+  return true;
+}
+
+bool adapt(Signature& signature, std::span<const Value> values, const SqlTraits& traits) {
   bool changed = signature.size() != values.size();
   signature.resize(values.size(), oid::kInferred);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const Oid type = declaredType(values[i]);
-    if (values[i].isNull() || (type == oid::kInt4 && signature[i] == oid::kInt8)) continue;
+    const ParameterUse use = traits.useOf(i);
+    const Oid type = declaredType(values[i], use);
+    const bool fits = values[i].isNull() || (type == oid::kInt4 && signature[i] == oid::kInt8);
+    if (use == ParameterUse::assigned && fits) continue;
     changed |= std::exchange(signature[i], type) != type;
   }
   return changed;

@@ -34,17 +34,24 @@ class PostgresConnection final : public DriverConnection {
 
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t parameters, bool reusable,
                                            Waiter&) override {
-    constexpr std::size_t kMostParameters = 65535;
     if (parameters > kMostParameters) {
       throw UsageError{fmt::format("PostgreSQL takes {} parameters at most", kMostParameters)};
     }
-    admit(backend_, sql);
-    return std::make_unique<Query>(backend_, std::move(sql), reusable && keepsState_);
+    backend_.screen(sql);
+    auto query = std::make_unique<Query>(backend_, std::move(sql), reusable && keepsState_);
+    // The server objects to too few arguments, but ignores those that no placeholder uses.
+    if (parameters > query->placeholders()) {
+      throw UsageError{fmt::format("the number of placeholders is {}, and that of arguments is {}",
+                                   query->placeholders(), parameters)};
+    }
+    return query;
   }
 
   void executeScript(std::string_view sql, ResultWriter& out, Waiter& waiter) override {
-    admit(backend_, sql);
-    // A script cannot be pipelined, and behind a transaction it could not be a lone VACUUM.
+    backend_.screen(sql);
+    if (maySetParserSetting(sql)) backend_.plans.noteSettingChange();
+    // A script cannot be pipelined, and one such as VACUUM must be alone in its message. So changes
+    // to the session go ahead in a round trip of their own.
     if (backend_.hasLastingChanges()) Query{backend_, "", false}.run({}, waiter);
     const Prelude prelude = backend_.takePrelude();
     std::string text;
@@ -108,6 +115,7 @@ class PostgresConnection final : public DriverConnection {
       throw SqlError{"the transaction was rolled back, because a statement in it had failed",
                      SqlErrorKind::transactionAborted, "25P02"};
     }
+    backend_.plans.observe("COMMIT");
   }
 
   void rollback(Waiter& waiter) override {
@@ -169,9 +177,7 @@ class PostgresConnection final : public DriverConnection {
   bool failedCleanly() const noexcept override { return backend_.wire.failedCleanly(); }
   int socket() const noexcept override { return PQsocket(backend_.wire.get()); }
 
-  bool backslashEscapes() const noexcept override {
-    return backend_.wire.reported("standard_conforming_strings") == "off";
-  }
+  bool backslashEscapes() const noexcept override { return backend_.wire.backslashEscapes(); }
 
   std::function<void(Waiter&)> canceller(bool endSession) const override {
     if (!address_) return {};
@@ -195,7 +201,7 @@ class PostgresConnection final : public DriverConnection {
   }
 
  private:
-  /// Replaces, for a scope, what a new transaction should get.
+  /// Replaces the options for new transactions until the end of a scope.
   class ScopedOptions {
    public:
     ScopedOptions(Backend& backend, TransactionOptions options) noexcept

@@ -45,7 +45,7 @@ constexpr auto kBuiltInTypes = std::to_array<BuiltInType>({
     {1016, "_int8"},
     {oid::kBpchar, "bpchar"},
     {oid::kVarchar, "varchar"},
-    {1186, "interval"},
+    {oid::kInterval, "interval"},
     {1266, "timetz"},
     {1560, "bit"},
     {1562, "varbit"},
@@ -143,7 +143,7 @@ Value numberCell(std::string_view text) noexcept {
   if constexpr (std::is_integral_v<Number>) {
     return Value::integer(number);
   } else {
-    return Value::real(number);
+    return realCell(number);
   }
 }
 
@@ -172,6 +172,26 @@ Value parseCell(Oid type, std::string_view text) noexcept {
       return MomentParser{text}.timestamp().value_or(Value::text(text));
     default:
       return Value::text(text);
+  }
+}
+
+/// Whether a timestamp's year is near or beyond the last one of `std::chrono::year`.
+bool isFarFuture(std::string_view text) noexcept {
+  const std::size_t yearDigits = text.find_first_not_of("0123456789");
+  return yearDigits >= 5 && yearDigits < text.size() && text[yearDigits] == '-';
+}
+
+/// Gives what the binary format gives, which knows nothing of the session's zone. The calendar
+/// repeats every 400 years, so the text is read with an earlier year.
+void addFarTimestampTz(std::string_view text, ResultWriter& out) {
+  int year = 0;
+  const char* const rest = std::from_chars(text.begin(), text.end(), year).ptr;
+  const int cycles = (year - 2000) / 400;
+  const std::string earlier = std::to_string(year - 400 * cycles).append(rest, text.end());
+  if (const auto moment = MomentParser{earlier}.timestamp()) {
+    addTimestamp(moment->asTimestamp() - kServerEpoch + cycles * kCalendarCycle, "+00", out);
+  } else {
+    out.add(Value::text(text));
   }
 }
 
@@ -241,6 +261,8 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
         addBinaryCell(types_[column], text, out);
       } else if (types_[column] == oid::kBytea) {
         addEscapedBytes(cell, out);
+      } else if (types_[column] == oid::kTimestampTz && isFarFuture(text)) {
+        addFarTimestampTz(text, out);
       } else {
         out.add(parseCell(types_[column], text));
       }
@@ -250,14 +272,17 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
   return size;
 }
 
-bool suitsBinary(PGresult* result) noexcept {
+BinaryFitness binaryFitnessOf(PGresult* result) noexcept {
   // The columns of any other command, such as FETCH, are not fixed by its plan.
   const std::string_view tag = PQcmdStatus(result);
-  if (!tag.starts_with("SELECT ") && !changesRows(tag)) return false;
+  BinaryFitness fitness{.fits = tag.starts_with("SELECT ") || changesRows(tag)};
   for (int column = 0; column < PQnfields(result); ++column) {
-    if (!hasKnownBinaryForm(PQftype(result, column))) return false;
+    const Oid type = PQftype(result, column);
+    fitness.fits &= hasKnownBinaryForm(type);
+    fitness.hasFloats |= type == oid::kFloat4 || type == oid::kFloat8;
+    fitness.hasDates |= type == oid::kDate || type == oid::kTimestamp || type == oid::kTimestampTz;
   }
-  return true;
+  return fitness;
 }
 
 std::size_t sizeOfRows(const PGresult* result) noexcept {

@@ -32,8 +32,14 @@ class RowReader {
   std::size_t largestRow_ = 0;
 };
 
-/// Whether the plan that gave this result may be asked for its next ones in binary.
-bool suitsBinary(PGresult* result) noexcept;
+/// Whether the plan that gave a result may be asked for its next ones in binary.
+struct BinaryFitness {
+  bool fits = false;
+  // The text of these types depends on settings, which the binary format ignores.
+  bool hasFloats = false;
+  bool hasDates = false;
+};
+BinaryFitness binaryFitnessOf(PGresult* result) noexcept;
 
 /// The bytes in all cells of a result.
 std::size_t sizeOfRows(const PGresult* result) noexcept;

@@ -1,18 +1,51 @@
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
 #include <string_view>
+#include <vector>
 
-#include "base/ascii.hpp"
-
-// What the driver reads from the text of a statement.
+// What the driver reads from the text of a statement. It never decides whether the SQL is valid.
 
 namespace hads::detail::pg {
 
+/// Where a parameter stands, as far as that bears on the type to declare for it.
+enum class ParameterUse {
+  other,
+  /// The whole value for a column, in INSERT or UPDATE. It is converted to the column's type.
+  assigned,
+  /// The operand of a cast.
+  cast,
+  /// Where any type will do, so that the server can infer none: `$1 IS NULL`, `concat($1)`.
+  anyType,
+};
+
+struct SqlTraits {
+  /// For `$1` up to the highest placeholder.
+  std::vector<ParameterUse> parameters;
+  /// It has a literal, which the server reads once, by the settings of that moment.
+  bool hasLiteral = false;
+  /// A literal may be 'now', 'today' or the like, which the server also resolves only once.
+  bool namesRelativeTime = false;
+  /// Its columns may be all those that a table has at the time. A product counts too.
+  bool hasStar = false;
+  /// An EXECUTE gives the columns of the statement that it names, which may change.
+  bool hasExecute = false;
+
+  ParameterUse useOf(std::size_t index) const noexcept {
+    return index < parameters.size() ? parameters[index] : ParameterUse::other;
+  }
+};
+
+/// The most parameters that the protocol allows in one statement.
+constexpr std::size_t kMostParameters = 65535;
+
+SqlTraits traitsOf(std::string_view sql, bool backslashEscapes);
+
 /// Whether `word`, given in lower case, is anywhere in the text, in any case.
-inline bool mentions(std::string_view sql, std::string_view word) noexcept {
-  const auto same = [](char a, char b) { return ascii::lower(a) == b; };
-  return !std::ranges::search(sql, word, same).empty();
-}
+bool mentions(std::string_view sql, std::string_view word) noexcept;
+
+/// Whether the SQL may set one of the settings that bear on how statements are parsed, and that the
+/// server does not report.
+bool maySetParserSetting(std::string_view sql) noexcept;
 
 }  // namespace hads::detail::pg

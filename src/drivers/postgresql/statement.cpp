@@ -4,28 +4,19 @@
 #include <utility>
 
 #include "base/ascii.hpp"
+#include "drivers/postgresql/batch.hpp"
 #include "drivers/postgresql/errors.hpp"
-#include "drivers/postgresql/sql_traits.hpp"
+#include "drivers/postgresql/type_ids.hpp"
 
 namespace hads::detail::pg {
 namespace {
 
 constexpr std::size_t kRowsPerFetch = 512;
 constexpr std::size_t kBytesPerFetch = std::size_t{1} << 20;
-constexpr std::size_t kRowsPerBatchPart = 256;
-constexpr std::size_t kBytesPerBatchPart = std::size_t{256} * 1024;
+/// Enough for four optional parameters, each NULL or not.
+constexpr std::size_t kPlansPerStatement = 16;
 
-/// Errs towards yes, which only costs time: a product looks the same. `count(*)` does not.
-bool mentionsStar(std::string_view sql) noexcept {
-  for (std::size_t at = sql.find('*', 1); at != std::string_view::npos;
-       at = sql.find('*', at + 1)) {
-    const bool inComment = sql[at - 1] == '/' || sql.substr(at + 1).starts_with('/');
-    if (sql[at - 1] != '(' && !inComment) return true;
-  }
-  return false;
-}
-
-/// What a refusal says of the plan that was used. With any but `none`, nothing has run.
+/// Whether a refusal blames the plan that was used. If it does, the statement has not run.
 enum class PlanFault {
   none,
   missing,
@@ -51,17 +42,18 @@ PlanFault planFaultOf(const PGresult* refusal) noexcept {
 
 }  // namespace
 
-void admit(Backend& backend, std::string_view sql) {
-  if (sql.find('\0') != std::string_view::npos) throw UsageError{"the SQL has a NUL character"};
-  backend.mayCommitLazily |= mentions(sql, "synchronous_commit");
-}
-
 Query::Query(Backend& backend, std::string sql, bool reusable)
     : backend_{backend},
       wire_{backend.wire},
       sql_{std::move(sql)},
-      reusable_{reusable},
-      hasStar_{reusable && mentionsStar(sql_)} {}
+      traits_{reusable || ascii::contains(sql_, "$") ? traitsOf(sql_, wire_.backslashEscapes())
+                                                     : SqlTraits{}},
+      setsParserSetting_{maySetParserSetting(sql_)},
+      reusable_{reusable && !traits_.namesRelativeTime && !setsParserSetting_} {}
+
+Query::~Query() {
+  for (const Plan& plan : plans_) backend_.plans.retire(plan.id);
+}
 
 void Query::execute(std::span<const Value> parameters, ResultWriter& out, Waiter& waiter) {
   reader_.write(run(parameters, waiter).get(), out);
@@ -78,13 +70,20 @@ void Query::conclude(PGresult* last, Waiter& waiter) {
   // A deferred constraint is checked after the statement has reported success.
   wire_.finishOrThrow(waiter);
   backend_.observe(last, sql_);
-  // An EXECUTE answers like the statement that it names, which may be another one next time.
-  if (plan_ != 0 && !binary_.has_value()) binary_ = suitsBinary(last) && !mentions(sql_, "execute");
+  Plan& plan = plans_.front();
+  if (plan.id != 0 && !plan.binary && !traits_.hasExecute) plan.binary = binaryFitnessOf(last);
+}
+
+bool Query::wantsBinary(const Plan& plan) const noexcept {
+  // The first result came as text. Later ones must not differ from what text would give.
+  return plan.binary && plan.binary->fits && !(plan.binary->hasFloats && backend_.mayRoundFloats) &&
+         (!plan.binary->hasDates || wire_.reported("DateStyle").starts_with("ISO"));
 }
 
 Result Query::open(std::span<const Value> parameters, bool rowByRow, Waiter& waiter) {
   requireBindable(parameters);
-  // Each recovery removes its own cause, a retired plan or a reused one, so this ends.
+  if (setsParserSetting_) backend_.plans.noteSettingChange();
+  // The loop ends, because each recovery removes its own cause: a retired plan or a reused one.
   for (;;) {
     Attempt attempt = planAttempt(parameters);
     backend_.bindings.assign(parameters);
@@ -97,20 +96,36 @@ Result Query::open(std::span<const Value> parameters, bool rowByRow, Waiter& wai
   }
 }
 
-Query::Attempt Query::planAttempt(std::span<const Value> parameters) {
-  if (adapt(signature_, parameters) || !backend_.isFresh(plan_)) {
-    backend_.retire(std::exchange(plan_, 0));
+void Query::choosePlan(std::span<const Value> parameters) {
+  auto found = std::ranges::find_if(
+      plans_, [&](const Plan& plan) { return matches(plan.signature, parameters, traits_); });
+  if (found == plans_.end()) {
+    if (plans_.size() < (reusable_ ? kPlansPerStatement : 1)) plans_.emplace_back();
+    found = plans_.end() - 1;
+    backend_.plans.retire(std::exchange(*found, {}).id);
   }
+  std::rotate(plans_.begin(), found, found + 1);
+
+  Plan& plan = plans_.front();
+  backend_.plans.refresh(traits_.hasLiteral);
+  const bool infersTypes = std::ranges::count(plan.signature, oid::kInferred) > 0;
+  if (!backend_.plans.isFresh(plan.id, traits_.hasLiteral || infersTypes)) dropPlan();
+  if (adapt(plan.signature, parameters, traits_)) backend_.plans.retire(std::exchange(plan.id, 0));
+}
+
+Query::Attempt Query::planAttempt(std::span<const Value> parameters) {
+  choosePlan(parameters);
+  Plan& plan = plans_.front();
   Attempt attempt{.prelude = backend_.takePrelude()};
   attempt.inTransaction = wire_.transactionState() != TransactionState::idle;
-  attempt.reuses = plan_ != 0;
-  attempt.checks = attempt.reuses && hasStar_ && reader_.hasSeenColumns() &&
-                   usedIn_ != wire_.transactionNumber() &&
+  attempt.reuses = plan.id != 0;
+  attempt.checks = attempt.reuses && traits_.hasStar && reader_.hasSeenColumns() &&
+                   plan.usedIn != wire_.transactionNumber() &&
                    wire_.transactionState() == TransactionState::open;
   if (reusable_ && !attempt.reuses) {
-    attempt.newPlan = backend_.newPlan();
-    binary_.reset();
-    planName_ = backend_.nameOf(attempt.newPlan);
+    attempt.newPlan = backend_.plans.add();
+    plan.binary.reset();
+    plan.name = backend_.plans.nameOf(attempt.newPlan);
   }
   return attempt;
 }
@@ -118,6 +133,7 @@ Query::Attempt Query::planAttempt(std::span<const Value> parameters) {
 void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
   PGconn* const connection = wire_.get();
   const Bindings& bound = backend_.bindings;
+  const Plan& plan = plans_.front();
   wire_.start(!attempt.prelude.empty() || attempt.checks || attempt.newPlan != 0);
   for (const std::string& command : attempt.prelude.lasting) wire_.queue(command);
   for (const std::string& command : attempt.prelude.local) wire_.queue(command);
@@ -125,28 +141,23 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
     // A stale plan would ruin the transaction. The statement itself stays outside the savepoint,
     // where a write would use up a transaction ID.
     wire_.queue("SAVEPOINT hads_plan");
-    wire_.queued(PQsendDescribePrepared(connection, planName_.c_str()));
+    wire_.queued(PQsendDescribePrepared(connection, plan.name.c_str()));
     wire_.queue("RELEASE hads_plan");
   }
   wire_.noteQueued(bound.size() + (attempt.reuses ? 0 : sql_.size()));
   if (attempt.newPlan != 0) {
-    wire_.queued(PQsendPrepare(connection, planName_.c_str(), sql_.c_str(), bound.count(),
-                               signature_.data()));
+    wire_.queued(PQsendPrepare(connection, plan.name.c_str(), sql_.c_str(), bound.count(),
+                               plan.signature.data()));
   }
   if (reusable_) {
-    queueBound(planName_.c_str(), binary_.value_or(false));
+    wire_.queued(PQsendQueryPrepared(connection, plan.name.c_str(), bound.count(), bound.values(),
+                                     bound.lengths(), bound.formats(), wantsBinary(plan) ? 1 : 0));
   } else {
-    wire_.queued(PQsendQueryParams(connection, sql_.c_str(), bound.count(), signature_.data(),
+    wire_.queued(PQsendQueryParams(connection, sql_.c_str(), bound.count(), plan.signature.data(),
                                    bound.values(), bound.lengths(), bound.formats(), 0));
   }
   backend_.bindings.trim();
   wire_.send(waiter);
-}
-
-void Query::queueBound(const char* name, bool binary) {
-  const Bindings& bound = backend_.bindings;
-  wire_.queued(PQsendQueryPrepared(wire_.get(), name, bound.count(), bound.values(),
-                                   bound.lengths(), bound.formats(), binary ? 1 : 0));
 }
 
 bool Query::passPreliminaries(Attempt& attempt, Waiter& waiter) {
@@ -160,16 +171,20 @@ bool Query::passPreliminaries(Attempt& attempt, Waiter& waiter) {
   attempt.reached = Step::prepare;
   if (attempt.newPlan != 0) {
     if (!wire_.skip(1, waiter)) return false;
-    plan_ = attempt.newPlan;
+    plans_.front().id = attempt.newPlan;
   }
   attempt.reached = Step::execute;
-  usedIn_ = wire_.transactionNumber();
+  plans_.front().usedIn = wire_.transactionNumber();
   return true;
 }
 
 void Query::dropPlan() noexcept {
-  backend_.retire(std::exchange(plan_, 0));
-  signature_.clear();
+  Plan& plan = plans_.front();
+  backend_.plans.retire(std::exchange(plan.id, 0));
+  // The types that were kept for columns may not suit those columns any more.
+  for (std::size_t i = 0; i < plan.signature.size(); ++i) {
+    if (traits_.useOf(i) == ParameterUse::assigned) plan.signature[i] = oid::kInferred;
+  }
 }
 
 void Query::recover(const Attempt& attempt, const PGresult* refusal, Waiter& waiter) {
@@ -178,15 +193,13 @@ void Query::recover(const Attempt& attempt, const PGresult* refusal, Waiter& wai
     if (attempt.inTransaction) throw toSqlError(refusal);
     if (wire_.transactionState() != TransactionState::idle) wire_.run("ROLLBACK", waiter);
     if (fault != PlanFault::missing) throw toSqlError(refusal);
-    backend_.forgetPlans();
+    backend_.plans.forgetAll();
     return;
   }
-  // A type that the server would not take must not be handed down to a later NULL.
-  if (attempt.reached == Step::prepare) signature_.clear();
   if (!attempt.reuses || fault == PlanFault::none) wire_.throwRefusal(refusal);
 
-  if (fault == PlanFault::missing) backend_.forgetPlans();
-  if (fault == PlanFault::otherColumns) backend_.distrustPlans();
+  if (fault == PlanFault::missing) backend_.plans.forgetAll();
+  if (fault == PlanFault::otherColumns) backend_.plans.distrustAll();
   dropPlan();
   if (attempt.reached == Step::check) {
     wire_.run("ROLLBACK TO hads_plan; RELEASE hads_plan", waiter);
@@ -198,57 +211,10 @@ void Query::recover(const Attempt& attempt, const PGresult* refusal, Waiter& wai
   }
 }
 
-/// It uses the unnamed statement: parsed once for all rows, that is never stale.
 std::uint64_t Query::executeBatch(std::span<const Value> parameters, std::size_t rows,
                                   Waiter& waiter) {
-  if (rows == 0) return 0;
-  const std::size_t width = parameters.size() / rows;
-  const auto rowAt = [&](std::size_t row) { return parameters.subspan(row * width, width); };
-  for (std::size_t row = 0; row < rows; ++row) requireBindable(rowAt(row));
-
-  std::uint64_t affected = 0;
-  std::size_t unread = 0;
-  const auto readAllBut = [&](std::size_t left) {
-    // Replies pile up in libpq's buffer while it is sending.
-    std::size_t replies = 0;
-    for (; unread > left; --unread) {
-      while (const Result result = wire_.next(waiter)) {
-        affected += affectedBy(result.get());
-        replies += sizeOfRows(result.get());
-        backend_.observe(result.get(), sql_);
-      }
-    }
-    wire_.noteReceived(replies);
-  };
-
-  Signature signature;
-  std::size_t row = 0;
-  std::size_t sentBefore = 0;
-  wire_.start(true);
-  while (row < rows && !wire_.refused()) {
-    if (adapt(signature, rowAt(row)) || row == 0) {
-      wire_.queued(
-          PQsendPrepare(wire_.get(), "", sql_.c_str(), static_cast<int>(width), signature.data()));
-      wire_.noteQueued(sql_.size());
-      ++unread;
-    }
-    backend_.bindings.assign(rowAt(row));
-    queueBound("", false);
-    wire_.noteQueued(backend_.bindings.size());
-    ++unread;
-    if (++row % kRowsPerBatchPart != 0 && wire_.queuedBytes() < kBytesPerBatchPart) continue;
-    // The server works on this part while the last is read and the next is made.
-    wire_.sendPart(waiter);
-    readAllBut(unread - sentBefore);
-    sentBefore = unread;
-    if (!waiter.keepGoing()) break;
-  }
-  backend_.bindings.trim();
-  wire_.send(waiter);
-  readAllBut(0);
-  wire_.finishOrThrow(waiter);
-  if (row < rows) throw SqlError{"the batch was stopped", SqlErrorKind::interrupted};
-  return affected;
+  if (setsParserSetting_) backend_.plans.noteSettingChange();
+  return runBatch(backend_, sql_, traits_, parameters, rows, waiter);
 }
 
 void Query::openStream(std::span<const Value> parameters, Waiter& waiter) {

@@ -1,18 +1,22 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "drivers/postgresql/backend.hpp"
 #include "drivers/postgresql/row_reader.hpp"
+#include "drivers/postgresql/sql_traits.hpp"
 
 namespace hads::detail::pg {
 
 /// A statement that costs one round trip each time, the first included. If it is reusable it has
-/// a plan on the server, which it replaces when the parameters' types or the schema change.
+/// a plan on the server for each combination of parameter types that it has met. It replaces a plan
+/// that a change of schema or settings may have made wrong.
 class Query final : public DriverStatement {
  public:
   Query(Backend& backend, std::string sql, bool reusable);
-  ~Query() override { backend_.retire(plan_); }
+  ~Query() override;
   Query(const Query&) = delete;
   Query& operator=(const Query&) = delete;
 
@@ -25,8 +29,21 @@ class Query final : public DriverStatement {
 
   /// Runs it and returns its result as libpq has it.
   Result run(std::span<const Value> parameters, Waiter& waiter);
+  /// The highest `$n` in its text.
+  std::size_t placeholders() const noexcept { return traits_.parameters.size(); }
 
  private:
+  struct Plan {
+    Signature signature;
+    /// Zero until the server has it.
+    PlanId id = 0;
+    std::string name;
+    /// The transaction that last used it. That transaction's locks keep the tables as they are.
+    std::uint64_t usedIn = 0;
+    /// Unknown until it has given a result.
+    std::optional<BinaryFitness> binary;
+  };
+
   /// The steps of one attempt, in order.
   enum class Step { prelude, check, prepare, execute };
 
@@ -43,12 +60,14 @@ class Query final : public DriverStatement {
 
   /// Leaves the exchange open, after the first result.
   Result open(std::span<const Value> parameters, bool rowByRow, Waiter& waiter);
+  /// Moves the plan for these values to the front, and clears its `id` if it must be prepared.
+  void choosePlan(std::span<const Value> parameters);
   Attempt planAttempt(std::span<const Value> parameters);
   void sendAttempt(const Attempt& attempt, Waiter& waiter);
   bool passPreliminaries(Attempt& attempt, Waiter& waiter);
   /// Returns if the statement has not run and another attempt may do better; else throws.
   void recover(const Attempt& attempt, const PGresult* refusal, Waiter& waiter);
-  void queueBound(const char* name, bool binary);
+  bool wantsBinary(const Plan& plan) const noexcept;
   /// Ends the exchange that gave `last`.
   void conclude(PGresult* last, Waiter& waiter);
   void dropPlan() noexcept;
@@ -56,23 +75,16 @@ class Query final : public DriverStatement {
   Backend& backend_;
   Wire& wire_;
   std::string sql_;
+  SqlTraits traits_;
+  bool setsParserSetting_;
   bool reusable_;
-  /// Its columns may be those that a table has at the time.
-  bool hasStar_;
 
-  PlanId plan_ = 0;
-  /// The transaction that last used the plan. Its locks keep the tables as they are.
-  std::uint64_t usedIn_ = 0;
-  std::string planName_;
-  /// Whether its results come in binary. Unknown until it has given one.
-  std::optional<bool> binary_;
-  Signature signature_;
+  /// The one in use is first, and the one unused for longest is last. Unless the statement is
+  /// reusable there is one, which holds only a signature.
+  std::vector<Plan> plans_;
   RowReader reader_;
   /// A stream's result that has been read and not yet handed on.
   Result ahead_;
 };
-
-/// Checks SQL on its way to the server, and notes what it may do there. Throws `UsageError`.
-void admit(Backend& backend, std::string_view sql);
 
 }  // namespace hads::detail::pg

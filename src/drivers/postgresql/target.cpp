@@ -1,12 +1,14 @@
 #include "drivers/postgresql/target.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <limits>
 #include <memory>
 #include <utility>
 
@@ -15,21 +17,22 @@
 namespace hads::detail::pg {
 namespace {
 
-// Names are compared in lower case, so that `sslMode` cannot pass for something to skip.
+// Names are compared in lower case, so that `sslMode` is not skipped as unknown.
 
-/// They tune the Java driver, or choose among hosts, which hads does itself.
+/// Parameters that tune the Java driver, or that choose among hosts, which hads does itself.
 constexpr std::string_view kSkipped =
     "adaptivefetch adaptivefetchmaximum adaptivefetchminimum allowencodingchanges "
     "assumeminserverversion autosave binarytransfer binarytransferdisable binarytransferenable "
     "cancelsignaltimeout characterencoding charset cleanupsavepoints databasemetadatacachefields "
     "databasemetadatacachefieldsmib defaultrowfetchsize disablecolumnsanitiser "
-    "escapesyntaxcallmode groupstartupparameters hideunprivilegedobjects hostrecheckseconds "
-    "jaasapplicationname jaaslogin load_balance_hosts loadbalancehosts loggerfile loggerlevel "
-    "loglevel logservererrordetail logunclosedconnections maxresultbuffer preferquerymode "
-    "preparedstatementcachequeries preparedstatementcachesizemib protocolversion "
-    "quotereturningidentifiers readonlymode receivebuffersize rewritebatchedinserts "
-    "sendbuffersize sslresponsetimeout stringtype target_session_attrs targetservertype "
-    "tcpnodelay unknownlength useunicode xmlfactoryfactory";
+    "escapesyntaxcallmode groupstartupparameters gsslib gssresponsetimeout gssusedefaultcreds "
+    "hideunprivilegedobjects hostrecheckseconds jaasapplicationname jaaslogin load_balance_hosts "
+    "loadbalancehosts loggerfile loggerlevel loglevel logservererrordetail logunclosedconnections "
+    "maxresultbuffer preferquerymode preparedstatementcachesizemib protocolversion "
+    "quotereturningidentifiers "
+    "receivebuffersize rewritebatchedinserts sendbuffersize sslresponsetimeout sspiserviceclass "
+    "stringtype target_session_attrs targetservertype tcpnodelay unknownlength usespnego "
+    "useunicode xmlfactoryfactory";
 
 /// The libpq keywords that name no file and no other address, and pass nothing on to the server.
 constexpr std::string_view kSafeFromRemote =
@@ -41,12 +44,40 @@ constexpr std::string_view kPathKeywords = "passfile sslcert sslcrl sslcrldir ss
 constexpr std::string_view kCountKeywords =
     "keepalives keepalives_count keepalives_idle keepalives_interval port tcp_user_timeout";
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kJdbcNames{{
+using TextPair = std::pair<std::string_view, std::string_view>;
+
+/// The Java driver's names for libpq's keywords.
+constexpr auto kJdbcNames = std::to_array<TextPair>({
     {"applicationname", "application_name"},
     {"channelbinding", "channel_binding"},
     {"kerberosservername", "krbsrvname"},
+    {"pgdbname", "dbname"},
+    {"pghost", "host"},
+    {"pgport", "port"},
     {"requireauth", "require_auth"},
-}};
+});
+
+/// The values that a parameter may have. The Java driver takes them in any case, and libpq does
+/// not.
+constexpr auto kChoices = std::to_array<TextPair>({
+    {"channel_binding", "disable prefer require"},
+    {"gssencmode", "disable allow prefer require"},
+    {"sslmode", "disable allow prefer require verify-ca verify-full"},
+    {"sslnegotiation", "postgres direct"},
+});
+
+/// Values that ask for what libpq does anyway. It, or its older versions, would refuse them.
+constexpr auto kDefaults = std::to_array<TextPair>({
+    {"authenticationpluginclassname", ""},
+    {"replication", "false"},
+    {"socketfactory", ""},
+    {"socketfactoryarg", ""},
+    {"sslfactory", ""},
+    {"sslfactoryarg", ""},
+    {"sslhostnameverifier", ""},
+    {"sslhostnameverifier", "org.postgresql.ssl.pgjdbchostnameverifier"},
+    {"sslpasswordcallback", ""},
+});
 
 bool isListed(std::string_view word, std::string_view list) {
   while (!list.empty()) {
@@ -74,7 +105,7 @@ bool soundsProtective(std::string_view name) {
 struct Parameter {
   std::string_view written;
   std::string name;
-  std::string_view value;
+  std::string value;
 
   [[noreturn]] void refuse(std::string_view cause) const {
     throw ConfigError{fmt::format("the parameter '{}' {}", written, cause)};
@@ -89,17 +120,33 @@ struct Parameter {
   template <class Number>
   Number number(Number least, Number most) const {
     Number parsed{};
-    const auto [end, error] = std::from_chars(value.begin(), value.end(), parsed);
+    const char* const last = value.data() + value.size();
+    const auto [end, error] = std::from_chars(value.data(), last, parsed);
     const bool inRange = parsed >= least && parsed <= most;
-    if (error != std::errc{} || end != value.end() || !inRange) {
+    if (error != std::errc{} || end != last || !inRange) {
       refuse(fmt::format("must be a number from {} to {}", least, most));
     }
     return parsed;
   }
 
+  /// Checks the value of a parameter that has a list of choices, and puts it in lower case.
+  void normaliseChoice() {
+    for (const auto& [known, choices] : kChoices) {
+      if (name != known) continue;
+      value = ascii::lower(value);
+      if (isListed(value, choices)) return;
+      refuse(fmt::format("must be one of {}", fmt::join(ascii::words(choices), ", ")));
+    }
+  }
+
+  bool asksForDefault() const {
+    const std::string lower = ascii::lower(value);
+    return std::ranges::find(kDefaults, TextPair{name, lower}) != kDefaults.end();
+  }
+
   /// Zero stands for no limit of the URL's own.
   std::optional<Duration> seconds() const {
-    const std::chrono::duration<double> span{number(0.0, 1e6)};
+    const std::chrono::duration<double> span{number(0.0, 2'147'484.0)};
     if (span.count() == 0) return std::nullopt;
     return std::chrono::ceil<std::chrono::milliseconds>(span);
   }
@@ -119,7 +166,12 @@ class Translator {
     target_.keywords["client_encoding"] = "UTF8";
     target_.currentCredentials = endpoint_.currentCredentials;
     if (loginTimeout_) target_.report.connectTimeout = loginTimeout_;
-    settleTls();
+    if (queryTimeout_) {
+      target_.report.queryTimeout =
+          std::min(*queryTimeout_, target_.report.queryTimeout.value_or(Duration::max()));
+    }
+    target_.readOnly &= !ignoresReadOnly_;
+    chooseTlsMode();
     if (endpoint_.remote) confineRemote();
     return std::move(target_);
   }
@@ -144,7 +196,8 @@ class Translator {
     for (const auto& [jdbc, native] : kJdbcNames) {
       if (parameter.name == jdbc) parameter.name = native;
     }
-    if (addOwn(parameter)) return;
+    parameter.normaliseChoice();
+    if (parameter.asksForDefault() || addOwn(parameter) || addJdbcOnly(parameter)) return;
     if (!isListed(parameter.name, kSkipped)) {
       if (libpqKnows(parameter.name)) {
         addKeyword(parameter);
@@ -168,12 +221,12 @@ class Translator {
       loginTimeout_ = parameter.seconds();
     } else if (name == "sockettimeout") {
       target_.report.queryTimeout = parameter.seconds();
+    } else if (name == "querytimeout") {
+      queryTimeout_ = parameter.seconds();
     } else if (name == "currentschema") {
       target_.searchPath = parameter.value;
     } else if (name == "readonly") {
       target_.readOnly = parameter.flag();
-    } else if (name == "preparethreshold") {
-      target_.keepsState = parameter.number(-1, 1'000'000'000) != 0;
     } else if (name == "tcpkeepalive") {
       target_.keywords["keepalives"] = parameter.flag() ? "1" : "0";
     } else if (name == "ssl") {
@@ -184,6 +237,25 @@ class Translator {
       if (!isListed(ascii::lower(parameter.value), "utf8 utf-8 unicode")) {
         parameter.refuse("must be UTF8: the server converts all text to it");
       }
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  /// False unless it is one of the Java driver's parameters, or values, that libpq lacks.
+  bool addJdbcOnly(const Parameter& parameter) {
+    const std::string& name = parameter.name;
+    if (name == "preparethreshold" || name == "preparedstatementcachequeries") {
+      target_.keepsState &= parameter.number(-1, std::numeric_limits<int>::max()) != 0;
+    } else if (name == "preferquerymode" && ascii::sameIgnoringCase(parameter.value, "simple")) {
+      target_.keepsState = false;
+    } else if (name == "readonlymode") {
+      ignoresReadOnly_ = ascii::sameIgnoringCase(parameter.value, "ignore");
+    } else if ((name == "gssencmode" && parameter.value == "allow") ||
+               (name == "sslnegotiation" && parameter.value == "postgres" && !libpqKnows(name))) {
+      // libpq's default for gssencmode also connects with or without Kerberos encryption.
+      target_.keywords.erase(name);
     } else {
       return false;
     }
@@ -208,13 +280,7 @@ class Translator {
     }
     if (isListed(name, kCountKeywords)) parameter.number(0, name == "port" ? 65535 : 2'000'000'000);
 
-    std::string value{parameter.value};
-    if (name == "sslmode") {
-      value = ascii::lower(value);
-      if (!isListed(value, "disable allow prefer require verify-ca verify-full")) {
-        parameter.refuse("must be disable, allow, prefer, require, verify-ca or verify-full");
-      }
-    }
+    std::string value = parameter.value;
     const bool isPath = isListed(name, kPathKeywords) && !value.empty() && value != "system";
     if (isPath && !value.starts_with('/') && !endpoint_.directory.empty()) {
       value = endpoint_.directory + '/' + value;
@@ -234,7 +300,7 @@ class Translator {
     return namesAuthority ? "verify-ca" : "require";
   }
 
-  void settleTls() {
+  void chooseTlsMode() {
     if (target_["sslmode"].empty()) setUnlessEmpty("sslmode", impliedSslMode());
     if (!target_.demandsTls()) {
       if (sslFlag_) throw ConfigError{"ssl=true contradicts an sslmode that allows plain text"};
@@ -245,7 +311,7 @@ class Translator {
     target_.keywords.try_emplace("gssencmode", "disable");
   }
 
-  /// Whoever wrote the URL chose the host, so it gets no password that libpq finds lying around.
+  /// Whoever wrote the URL chose the host, so it gets no password from ~/.pgpass or PGPASSWORD.
   void confineRemote() {
     if (target_["host"].empty() || usesUnixSocket()) {
       throw ConfigError{"a URL that came over the network must name a host, not a Unix socket"};
@@ -257,6 +323,8 @@ class Translator {
   const Endpoint& endpoint_;
   Target target_;
   std::optional<Duration> loginTimeout_;
+  std::optional<Duration> queryTimeout_;
+  bool ignoresReadOnly_ = false;
   bool sslFlag_ = false;
   bool nonValidating_ = false;
 };

@@ -23,6 +23,7 @@ constexpr Oid kDate = 1082;
 constexpr Oid kTime = 1083;
 constexpr Oid kTimestamp = 1114;
 constexpr Oid kTimestampTz = 1184;
+constexpr Oid kInterval = 1186;
 constexpr Oid kNumeric = 1700;
 
 }  // namespace hads::detail::pg::oid

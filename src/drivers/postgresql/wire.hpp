@@ -36,6 +36,9 @@ class Wire {
   PGconn* get() const noexcept { return handle_.get(); }
   /// A setting that the server reports by itself; empty if it does not.
   std::string_view reported(const char* name) const noexcept;
+  bool backslashEscapes() const noexcept {
+    return reported("standard_conforming_strings") == "off";
+  }
   /// As of the last exchange that was finished.
   TransactionState transactionState() const noexcept { return state_; }
   /// Stays the same only within one transaction.

@@ -122,7 +122,7 @@ TEST_CASE("a COMMIT is in doubt only if its error says so") {
   });
 }
 
-TEST_CASE("SQL with more statements or placeholders than expected is a usage error") {
+TEST_CASE("SQL with several statements, or the wrong number of placeholders, is a usage error") {
   onEachPostgres([](DatabaseServer& server) {
     for (const bool cached : {true, false}) {
       Client client{server.url(), {.catalog = "", .schema = "", .keepsState = cached}};
@@ -131,6 +131,8 @@ TEST_CASE("SQL with more statements or placeholders than expected is a usage err
                              doctest::Contains("several statements"), UsageError);
         CHECK_THROWS_WITH_AS(client.query("SELECT $1 + $2", {Value::integer(1)}),
                              doctest::Contains("placeholders"), UsageError);
+        CHECK_THROWS_WITH_AS(client->prepare("SELECT $1, '$2'", 2, cached, client.waiter()),
+                             doctest::Contains("placeholders is 1"), UsageError);
         CHECK(client.value("SELECT 1") == "1");
       }
     }

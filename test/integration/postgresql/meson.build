@@ -7,9 +7,11 @@ test_suites += {
     'errors_test.cpp',
     'memory_test.cpp',
     'parameters_test.cpp',
+    'plan_test.cpp',
     'replication_test.cpp',
     'session_test.cpp',
     'statement_test.cpp',
+    'tls_test.cpp',
     'types_test.cpp',
   ),
 }

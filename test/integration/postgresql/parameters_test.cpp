@@ -50,11 +50,34 @@ TEST_CASE("Java-only parameters are skipped by name, and libpq's URLs allow no u
   CHECK_THROWS_WITH_AS(fromNative("madeUp=1"), doctest::Contains("madeUp"), ConfigError);
 }
 
+TEST_CASE("the Java driver's values are understood in any case, its defaults included") {
+  CHECK(fromJdbc("gssEncMode=REQUIRE")["gssencmode"] == "require");
+  CHECK(fromJdbc("gssEncMode=allow&sslmode=require")["gssencmode"] == "disable");
+  CHECK(fromJdbc("PGPORT=5433&PGDBNAME=till")["dbname"] == "till");
+  CHECK(fromJdbc("queryTimeout=2&socketTimeout=2147484").report.queryTimeout == 2s);
+  CHECK_FALSE(fromJdbc("readOnly=true&readOnlyMode=ignore").readOnly);
+  CHECK_FALSE(fromJdbc("preferQueryMode=simple").keepsState);
+  CHECK_FALSE(fromJdbc("preparedStatementCacheQueries=0&prepareThreshold=5").keepsState);
+  CHECK(fromJdbc("preferQueryMode=extended&preparedStatementCacheQueries=256").keepsState);
+
+  const std::string url = "jdbc:" + sharedServer(ServerKind::postgres).url() + "?";
+  for (const char* query :
+       {"gssEncMode=allow", "gssEncMode=Prefer", "gssEncMode=disable", "channelBinding=PREFER",
+        "sslNegotiation=postgres", "gsslib=auto&gssResponseTimeout=5000&useSpnego=false",
+        "sslfactory=org.postgresql.ssl.LibPQFactory&sslfactoryarg=&socketFactory=",
+        "sslhostnameverifier=org.postgresql.ssl.PGjdbcHostnameVerifier", "replication=false",
+        "sslcert=&sslkey=&ssl=false", "protocolVersion=3&stringtype=varchar&loginTimeout=0"}) {
+    INFO(std::string{query});
+    CHECK(Client{url + query}.value("SELECT 1") == "1");
+  }
+}
+
 TEST_CASE("a bad value is refused") {
   for (const char* query :
        {"connectTimeout=soon", "connectTimeout=-1", "socketTimeout=nan", "socketTimeout=1e30",
         "ssl=yes", "sslmode=always", "sslmode=", "keepalives_idle=5s", "port=70000", "host=a,b",
-        "client_encoding=LATIN1", "replication=database", "service=shop"}) {
+        "client_encoding=LATIN1", "replication=database", "service=shop", "gssEncMode=maybe",
+        "channelBinding=1"}) {
     INFO(query);
     CHECK_THROWS_AS(fromJdbc(query), ConfigError);
   }

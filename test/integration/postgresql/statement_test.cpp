@@ -30,7 +30,15 @@ TEST_CASE("plans are replaced and dropped without piling up") {
       CHECK(client.value("SELECT $1", {value}) == toString(value));
     }
     for (int round = 0; round < 3; ++round) CHECK(client.refusal("EXECUTE nothing") == "26000");
-    CHECK(client.value(kCountPlans) == "3");
+    // NULL and text share a plan.
+    CHECK(client.value(kCountPlans) == "5");
+    for (int nulls = 0; nulls < 64; ++nulls) {
+      Values values;
+      for (int bit = 1; bit < 64; bit *= 2)
+        values.push_back(nulls & bit ? Value{} : Value::integer(1));
+      client.query("SELECT $1, $2, $3, $4, $5, $6", values);
+    }
+    CHECK(client.value(kCountPlans) == "21");
 
     client->begin({}, client.waiter());
     for (int round = 0; round < 100; ++round) {

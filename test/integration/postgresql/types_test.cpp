@@ -93,6 +93,56 @@ TEST_CASE("a result reads the same in text, at first, and in binary, from then o
   });
 }
 
+TEST_CASE("a span of any length is an interval, both ways and in every style") {
+  onEachPostgres([](DatabaseServer& server) {
+    Client client{server.url()};
+    client.script("SET TIME ZONE UTC; CREATE TEMP TABLE spans (t time, i interval)");
+    for (const std::string style : {"postgres", "sql_standard", "postgres_verbose", "iso_8601"}) {
+      client.script("SET IntervalStyle = " + style);
+      for (const Time span : std::initializer_list<Time>{0h, 1us, 23h, 24h, 25h, 48h, -1500ms,
+                                                         -25h - 61s - 1us, 24h * 700'000 + 1min}) {
+        INFO(style, " ", span.count());
+        const Values bound{Value::time(span)};
+        CHECK(client.query("SELECT now() - (now() - $1)", bound)[0].as<Time>() == span);
+        CHECK(client.query("SELECT $1 * 1", bound)[0].as<Time>() == span);
+        CHECK(client.query("INSERT INTO spans (i) VALUES ($1) RETURNING i", bound)[0].as<Time>() ==
+              span);
+      }
+      const Row row = client.query(R"(
+        SELECT make_interval(days => -1, hours => 1), make_interval(days => 1, secs => -0.5),
+          make_interval(months => 1), make_interval(days => 2000000000),
+          $1::interval)",
+                                   {Value::time(Time::max())})[0];
+      CHECK(row.get<Time>(0) == -23h);
+      CHECK(row.get<Time>(1) == 24h - 500ms);
+      CHECK_THROWS_AS(row.get<Time>(2), ConversionError);
+      CHECK_THROWS_AS(row.get<Time>(3), ConversionError);
+      CHECK(row.get<Time>(4) == Time::max());
+    }
+    CHECK(client.refusal("INSERT INTO spans (t) VALUES ($1)", {Value::time(25h)}) == "22008");
+    CHECK(client.refusal("UPDATE spans SET t = $1", {Value::time(25h)}) == "22008");
+  });
+}
+
+TEST_CASE("a real keeps its own digits") {
+  onEachPostgres([](DatabaseServer& server) {
+    Client client{server.url()};
+    for (int round = 0; round < 2; ++round) {
+      const Row row = client.query(R"(
+        SELECT 19.99::real, 7.038531e-26::real, 3.4028235e38::real, '1e-45'::real,
+          123456792::real, 'Infinity'::float8 * 0)")[0];
+      CHECK(row.get<std::string>(0) == "19.99");
+      CHECK(row.get<Decimal>(0).text() == "19.99");
+      CHECK(row.get<float>(0) == 19.99F);
+      CHECK(row.get<float>(1) == 7.038531e-26F);
+      CHECK(row.get<float>(2) == std::numeric_limits<float>::max());
+      CHECK(row.get<std::string>(3) == "1e-45");
+      CHECK(row.get<float>(4) == 123456792.0F);
+      CHECK(row.get<std::string>(5) == "nan");
+    }
+  });
+}
+
 TEST_CASE("a value that PostgreSQL cannot hold is refused before anything is sent") {
   Client client{sharedServer(ServerKind::postgres).url()};
   CHECK_THROWS_AS(client.query("SELECT $1", {Value::text({"a\0b", 3})}), ConversionError);

@@ -1,0 +1,87 @@
+#include "drivers/postgresql/plan_registry.hpp"
+
+#include <fmt/format.h>
+
+#include <new>
+#include <random>
+#include <utility>
+
+namespace hads::detail::pg {
+namespace {
+
+std::uint64_t randomSalt() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>{}(source);
+}
+
+}  // namespace
+
+PlanRegistry::PlanRegistry(const Wire& wire) : wire_{wire}, salt_{randomSalt()} {}
+
+std::string PlanRegistry::nameOf(PlanId plan) const {
+  return fmt::format("{}{:x}_{}", kPlanPrefix, salt_, plan);
+}
+
+void PlanRegistry::refresh(bool withSettings) {
+  if (wire_.transactionState() == TransactionState::idle ||
+      wire_.transactionNumber() != changedIn_) {
+    distrust(std::exchange(inTransaction_, {}));
+  }
+  if (!withSettings) return;
+  for (std::size_t i = 0; i < kLiteralSettings.size(); ++i) {
+    const std::string_view now = wire_.reported(kLiteralSettings[i]);
+    if (now == literalSettings_[i]) continue;
+    literalSettings_[i] = now;
+    distrust({.settings = true});
+  }
+}
+
+void PlanRegistry::observe(std::string_view tag) noexcept {
+  if (tag == "DEALLOCATE ALL" || tag == "DISCARD ALL") forgetAll();
+  // A new table or function can hide one that comes later in the search path.
+  if (tag.starts_with("ALTER ") || tag.starts_with("DROP ") || tag.starts_with("CREATE ")) {
+    note({.schema = true});
+  }
+  if (tag == "RESET") noteSettingChange();
+  // A commit keeps a change of schema, but it ends a SET LOCAL.
+  if (tag == "COMMIT") inTransaction_.schema = false;
+  // This is also the tag of ROLLBACK TO SAVEPOINT.
+  if (tag == "ROLLBACK") distrust(inTransaction_);
+}
+
+void PlanRegistry::note(Changes changes) noexcept {
+  distrust(changes);
+  if (std::exchange(changedIn_, wire_.transactionNumber()) != wire_.transactionNumber()) {
+    distrust(std::exchange(inTransaction_, {}));
+  }
+  for (Changes* const sum : {&inTransaction_, &sinceReset_}) {
+    sum->schema |= changes.schema;
+    sum->settings |= changes.settings;
+  }
+}
+
+void PlanRegistry::noteReset() noexcept { distrust(std::exchange(sinceReset_, {})); }
+
+void PlanRegistry::distrust(Changes changes) noexcept {
+  if (changes.schema) firstFresh_ = next_;
+  if (changes.settings) firstWithSettings_ = next_;
+}
+
+void PlanRegistry::forgetAll() noexcept {
+  firstFresh_ = firstExisting_ = next_;
+  retired_.clear();
+}
+
+void PlanRegistry::retire(PlanId plan) noexcept {
+  if (plan < firstExisting_) return;
+  try {
+    retired_.push_back(plan);
+  } catch (const std::bad_alloc&) {
+    // The plan then stays on the server until the session ends.
+    return;
+  }
+}
+
+std::vector<PlanId> PlanRegistry::takeRetired() noexcept { return std::exchange(retired_, {}); }
+
+}  // namespace hads::detail::pg
