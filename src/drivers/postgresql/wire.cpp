@@ -1,7 +1,11 @@
 #include "drivers/postgresql/wire.hpp"
 
 #include <dlfcn.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <utility>
 
@@ -10,13 +14,24 @@
 namespace hads::detail::pg {
 namespace {
 
-/// libpq may take only part of a TLS record. poll(2) does not see the rest, and libpq does not say
-/// that there is one, so the OpenSSL that it has loaded is asked.
+/// libpq may read only part of a decrypted TLS record. Neither poll(2) nor libpq shows the rest, so
+/// this asks the OpenSSL library that libpq has loaded.
 bool hasDecryptedInput(const void* tls) noexcept {
   if (tls == nullptr) return false;
   static const auto pending =
       reinterpret_cast<int (*)(const void*)>(dlsym(RTLD_DEFAULT, "SSL_pending"));
   return pending != nullptr && pending(tls) > 0;
+}
+
+/// How much has been read from a TCP socket so far. Zero for any other socket.
+std::size_t bytesReadFrom(int socket) noexcept {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  int unread = 0;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return 0;
+  ioctl(socket, FIONREAD, &unread);
+  const auto arrived = static_cast<std::size_t>(info.tcpi_bytes_received);
+  return arrived - std::min(arrived, static_cast<std::size_t>(unread));
 }
 
 bool endsSession(const PGresult* report) noexcept {
@@ -92,7 +107,7 @@ void Wire::flush(Waiter& waiter) {
   mostQueued_ = std::max(mostQueued_, std::exchange(queuedBytes_, 0));
   for (int left = PQflush(get()); left != 0; left = PQflush(get())) {
     if (left < 0) loseLink();
-    // The server reads no more while it cannot write.
+    // Keep reading, because a server that is blocked in writing stops reading.
     receive(POLLIN | POLLOUT, waiter);
   }
 }
@@ -106,11 +121,25 @@ void Wire::receive(short events, Waiter& waiter) {
   if (PQconsumeInput(get()) == 0) loseLink();
 }
 
+Result Wire::awaitResult(Waiter& waiter) {
+  if (ready()) return Result{PQgetResult(get())};
+  receive(POLLIN, waiter);
+  if (ready()) return Result{PQgetResult(get())};
+
+  // libpq drops the rows that came before an error, so only the socket can tell how large they
+  // were.
+  const std::size_t before = bytesReadFrom(PQsocket(get()));
+  while (!ready()) receive(POLLIN, waiter);
+  Result result{PQgetResult(get())};
+  if (result && PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
+    noteReceived(std::max(bytesReadFrom(PQsocket(get())), before) - before);
+  }
+  return result;
+}
+
 Result Wire::next(Waiter& waiter) {
   while (!ended_) {
-    std::size_t reads = 0;
-    for (; !ready(); ++reads) receive(POLLIN, waiter);
-    Result result{PQgetResult(get())};
+    Result result = awaitResult(waiter);
     if (!result) {
       if (std::exchange(betweenCommands_, true)) lose("the server's replies are out of step");
       ended_ = !pipelined_;
@@ -134,16 +163,14 @@ Result Wire::next(Waiter& waiter) {
         abandonCopy(status == PGRES_COPY_IN, waiter);
         break;
       default:
-        keepRefusal(std::move(result), reads);
+        keepRefusal(std::move(result));
     }
   }
   return nullptr;
 }
 
-void Wire::keepRefusal(Result report, std::size_t reads) {
-  // libpq drops the rows that came before an error, so their size can only be guessed.
-  constexpr std::size_t kGuessPerRead = std::size_t{128} * 1024;
-  noteReceived(std::max(PQresultMemorySize(report.get()), reads * kGuessPerRead));
+void Wire::keepRefusal(Result report) {
+  noteReceived(PQresultMemorySize(report.get()));
   // An error without a code is libpq's own, and says nothing of what the server did.
   if (fieldOf(report.get(), PG_DIAG_SQLSTATE).empty()) loseLink();
   if (endsSession(report.get())) {
@@ -183,7 +210,7 @@ Result Wire::finish(Waiter& waiter) {
     if (const Result unread = next(waiter)) noteReceived(PQresultMemorySize(unread.get()));
   }
   if (pipelined_) queued(PQexitPipelineMode(get()));
-  // Nobody can read them, and libpq would keep them all.
+  // hads does not deliver notifications, and libpq would keep them for ever.
   while (PGnotify* const notification = PQnotifies(get())) PQfreemem(notification);
 
   const PGTransactionStatusType status = PQtransactionStatus(get());
@@ -195,7 +222,7 @@ Result Wire::finish(Waiter& waiter) {
   }
   open_ = false;
 
-  // The server calls this a success, but a failover could still undo it.
+  // The server reports such a commit as a success, but a failover could still undo it.
   if (unreplicated_) lose("the wait for a synchronous standby was cancelled");
   Result refusal = std::move(refusal_);
   if (metCopy_) {

@@ -91,7 +91,8 @@ class Wire {
   void noteClosingReason(const PGresult* report) noexcept;
   void flush(Waiter& waiter);
   void receive(short events, Waiter& waiter);
-  void keepRefusal(Result report, std::size_t reads);
+  Result awaitResult(Waiter& waiter);
+  void keepRefusal(Result report);
   void abandonCopy(bool inward, Waiter& waiter);
   [[noreturn]] void loseLink();
   [[noreturn]] void lose(const std::string& cause);

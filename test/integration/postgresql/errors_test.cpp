@@ -6,6 +6,7 @@
 #include <sstream>
 #include <string>
 
+#include "hads/hads.hpp"
 #include "integration/postgresql/client.hpp"
 
 namespace hads::test {
@@ -120,6 +121,27 @@ TEST_CASE("a COMMIT is in doubt only if its error says so") {
       CHECK_THROWS_AS(commitWith(code), SqlError);
     CHECK_FALSE(client->broken());
   });
+}
+
+TEST_CASE("the commit table settles a COMMIT that was answered with 40003") {
+  const DatabaseServer& server = sharedServer(ServerKind::postgres);
+  server.sqlAsUser(R"(
+    CREATE TABLE once (a int); CREATE SEQUENCE attempts;
+    CREATE FUNCTION doubt_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      IF nextval('attempts') = 1 THEN RAISE SQLSTATE '40003'; END IF; RETURN NULL; END $$;
+    CREATE CONSTRAINT TRIGGER doubt AFTER INSERT ON once INITIALLY DEFERRED
+      FOR EACH ROW EXECUTE FUNCTION doubt_once())");
+  Config config;
+  NodeConfig& node = config.nodes.emplace_back();
+  node.name = "a";
+  node.url = server.url();
+  node.username = DatabaseServer::kUser;
+  node.password = DatabaseServer::kPassword;
+  config.commitTable = "commits_in_doubt";
+  HighAvailableDataSource db{config};
+  db.write([](Connection& connection) { connection.execute("INSERT INTO once VALUES (1)"); });
+  CHECK(server.value("SELECT last_value FROM attempts") == "2");
+  CHECK(server.value("SELECT count(*) FROM once") == "1");
 }
 
 TEST_CASE("SQL with several statements, or the wrong number of placeholders, is a usage error") {
