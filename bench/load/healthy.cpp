@@ -96,7 +96,7 @@ void benchBusyProcessors(const Plan& plan, test::ReplicaSet& cluster) {
   const std::string sql =
       markedQuery(test::isPostgres(cluster.primary->kind())
                       ? "(SELECT count(*) FROM (SELECT generate_series(1, 300000)) AS numbers)"
-                      : "benchmark(100000, md5(note))");
+                      : "benchmark(30000, md5(note))");
   // The pools have room for all queries and for repeats. One thread warms up, so that hads has
   // seen the statement run quickly before the processors fill.
   const HealthyRun run{.name = fmt::format("{} CPU-bound queries", threads),
