@@ -39,8 +39,8 @@ bool isTemporal(const Value& value) noexcept {
          value.type() == Type::timestamp;
 }
 
-/// The server would store another value in its place, at most with a warning.
-const char* whyNoRoom(const Value& value) noexcept {
+/// Describes a value that the server would replace with another, at most with a warning. Else null.
+const char* whyUnstorable(const Value& value) noexcept {
   using namespace std::chrono;
   const auto outside = [](Date date) {
     return date < Date{year{0} / 1 / 1} || date > Date{year{9999} / 12 / 31};
@@ -93,7 +93,7 @@ std::size_t requestSize(std::span<const Value> values) noexcept {
   return size;
 }
 
-void Bindings::makeRoom(std::span<const Value> values, std::size_t width) {
+void Bindings::allocate(std::span<const Value> values, std::size_t width) {
   binds_.assign(width, MYSQL_BIND{});
   slots_.resize(values.size());
   lengths_.resize(values.size());
@@ -108,7 +108,7 @@ void Bindings::shrink() noexcept {
 }
 
 bool Bindings::store(const Value& value, std::size_t place, std::size_t column) {
-  if (const char* why = whyNoRoom(value)) [[unlikely]]
+  if (const char* why = whyUnstorable(value)) [[unlikely]]
     throw ConversionError{fmt::format("parameter {}: the server cannot hold {}", column, why)};
   Slot& slot = slots_[place];
   if (value.hasText()) {
@@ -125,7 +125,7 @@ bool Bindings::store(const Value& value, std::size_t place, std::size_t column) 
 }
 
 MYSQL_BIND* Bindings::forRow(std::span<const Value> values) {
-  makeRoom(values, values.size());
+  allocate(values, values.size());
   for (std::size_t column = 0; column < values.size(); ++column) {
     MYSQL_BIND& bind = binds_[column];
     const bool indirect = store(values[column], column, column);
@@ -145,7 +145,7 @@ std::size_t Bindings::rowsAlike(std::span<const Value> values, std::size_t width
     if (size > bytes && rows > 0) break;
     for (std::size_t column = 0; column < width; ++column) {
       if (values[column].isNull()) continue;
-      if (whyNoRoom(values[column]) != nullptr) return std::max<std::size_t>(rows, 1);
+      if (whyUnstorable(values[column]) != nullptr) return std::max<std::size_t>(rows, 1);
       if (types[column] != Type::null && types[column] != values[column].type()) return rows;
       types[column] = values[column].type();
     }
@@ -154,7 +154,7 @@ std::size_t Bindings::rowsAlike(std::span<const Value> values, std::size_t width
 }
 
 MYSQL_BIND* Bindings::forRows(std::span<const Value> values, std::size_t width) {
-  makeRoom(values, width);
+  allocate(values, width);
   indicators_.resize(values.size());
   const std::size_t rows = values.size() / width;
   for (std::size_t column = 0; column < width; ++column) {

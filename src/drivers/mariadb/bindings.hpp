@@ -14,7 +14,7 @@ namespace hads::detail::mariadb {
 std::size_t requestSize(std::span<const Value> values) noexcept;
 
 /// Parameters as the client library wants them. They point into the values and into this object.
-/// A value that the server has no room for throws `ConversionError`.
+/// A value that the server cannot store throws `ConversionError`.
 class Bindings {
  public:
   MYSQL_BIND* forRow(std::span<const Value> values);
@@ -36,7 +36,7 @@ class Bindings {
     const void* pointer;
   };
 
-  void makeRoom(std::span<const Value> values, std::size_t width);
+  void allocate(std::span<const Value> values, std::size_t width);
   /// False if the slot holds the value itself rather than a pointer to it.
   bool store(const Value& value, std::size_t place, std::size_t column);
 

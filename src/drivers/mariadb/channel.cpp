@@ -69,7 +69,7 @@ bool Channel::inTransaction() const noexcept {
 }
 
 TransactionState Channel::transactionState() const noexcept {
-  if (ruined_) return TransactionState::failed;
+  if (rolledBack_) return TransactionState::failed;
   return inTransaction() ? TransactionState::open : TransactionState::idle;
 }
 
@@ -97,8 +97,8 @@ std::vector<ResultSet> Channel::command(std::string_view sql) {
   return out.takeAll().sets;
 }
 
-void Channel::admit(std::size_t size) {
-  // The server would hang up, which looks like a failure of the node.
+void Channel::beforeSending(std::size_t size) {
+  // The server would close the connection, which looks like a failure of the node.
   if (size >= packetLimit_) [[unlikely]] {
     throw SqlError{fmt::format("the statement takes {} bytes, and max_allowed_packet is {}", size,
                                packetLimit_),
@@ -120,7 +120,7 @@ void Channel::sendText(std::string_view sql) {
   committed_.clear();
   // The library takes a length of zero to mean a C string.
   if (mysql_send_query(handle(), sql.empty() ? "" : sql.data(), sql.size()) != 0)
-    breakOff(mysql_error(handle()));
+    failLink(mysql_error(handle()));
   sentWork_ = true;
 }
 
@@ -131,11 +131,11 @@ void Channel::sendPrepared(MYSQL_STMT* statement) {
   mysql_optionsv(handle(), MARIADB_OPT_SKIP_READ_RESPONSE, &kSkipResponse);
   const int failed = mysql_stmt_execute(statement);
   mysql_optionsv(handle(), MARIADB_OPT_SKIP_READ_RESPONSE, &kReadResponse);
-  if (failed != 0) breakOff(mysql_stmt_error(statement));
+  if (failed != 0) failLink(mysql_stmt_error(statement));
   sentWork_ = true;
 }
 
-void Channel::breakOff(const std::string& cause) {
+void Channel::failLink(const std::string& cause) {
   broken_ = true;
   throw ConnectionLost{cause};
 }
@@ -143,7 +143,7 @@ void Channel::breakOff(const std::string& cause) {
 /// Any error that the server did not send leaves the link closed or out of step.
 ServerError Channel::takeError(const char* libraryMessage, unsigned libraryCode) {
   std::optional<ServerError> error = takeServerError(handle());
-  if (!error) breakOff(fmt::format("{} (error {})", libraryMessage, libraryCode));
+  if (!error) failLink(fmt::format("{} (error {})", libraryMessage, libraryCode));
   handle_->status = MYSQL_STATUS_READY;
   handle_->server_status &= ~unsigned{SERVER_MORE_RESULTS_EXIST};
   answering_ = false;
@@ -164,7 +164,7 @@ void Channel::fail(std::string_view sql) {
     refreshStatus(error);
   if (inTransaction()) raise(error);
 
-  if (wasOpen) ruined_ = !endedByItsUser(effects, error, flavour_);
+  if (wasOpen) rolledBack_ = !endedByItsUser(effects, error, flavour_);
   const bool inDoubt = wasOpen && isCommit(effects) ? !refusesCommit(error, flavour_)
                                                     : interruptsCommit(error, flavour_);
   if (!inDoubt || wasReadOnly) raise(error);
@@ -178,7 +178,7 @@ void Channel::fail(MYSQL_STMT* statement) {
   const bool wasOpen = inTransaction();
   if (kindOf(error, flavour_) == SqlErrorKind::deadlock || mayEndLink(error.code, flavour_))
     refreshStatus(error);
-  if (wasOpen && !inTransaction()) ruined_ = true;
+  if (wasOpen && !inTransaction()) rolledBack_ = true;
   raise(error);
 }
 
@@ -191,12 +191,12 @@ void Channel::refreshStatus(const ServerError& error) {
     trackCount();
     return;
   }
-  if (!mayEndLink(error.code, flavour_)) breakOff(mysql_error(handle()));
-  breakOff(fmt::format("{} (error {})", error.message, error.code));
+  if (!mayEndLink(error.code, flavour_)) failLink(mysql_error(handle()));
+  failLink(fmt::format("{} (error {})", error.message, error.code));
 }
 
 void Channel::consultWaiter() {
-  if (!waiter_->wait(socket(), POLLIN | POLLOUT)) breakOff("the rest of the rows was given up");
+  if (!waiter_->wait(socket(), POLLIN | POLLOUT)) failLink("the rest of the rows was not read");
 }
 
 void Channel::begin(std::string_view sql) {
@@ -211,7 +211,7 @@ void Channel::begin(std::string_view sql) {
 
 void Channel::commit() {
   constexpr std::string_view kCommit = "COMMIT";
-  if (std::exchange(ruined_, false)) {
+  if (std::exchange(rolledBack_, false)) {
     throw SqlError{"an earlier error has rolled the transaction back",
                    SqlErrorKind::transactionAborted, "40000"};
   }
@@ -223,7 +223,7 @@ void Channel::commit() {
 
 void Channel::rollback() {
   command("ROLLBACK");
-  ruined_ = false;
+  rolledBack_ = false;
 }
 
 /// MySQL has a tracker for it. MariaDB reports variables, each as its name and then its value.
@@ -262,7 +262,7 @@ void Channel::releaseAll() noexcept {
   closeReleased();
 }
 
-/// The server does not answer a close.
+/// This needs no waiter, because the server does not answer the closing of a statement.
 void Channel::closeReleased() noexcept {
   const IoScope scope{nullptr, tls_};
   while (!released_.empty() && !broken_ && !answering_) {
@@ -277,7 +277,7 @@ void Channel::resetSession() {
   if (mysql_reset_connection(handle()) != 0) fail(std::string_view{});
   // The library has detached the handles, so closing them sends nothing.
   releaseAll();
-  ruined_ = false;
+  rolledBack_ = false;
   refuses_ = false;
   sessionChanged_ = false;
 }

@@ -70,18 +70,19 @@ class Channel {
   // A user's statement goes through these, in this order.
 
   /// Throws if the request is too large, and applies `refuseWrites`.
-  void admit(std::size_t size);
+  void beforeSending(std::size_t size);
   void sendText(std::string_view sql);
   /// Sends the bound parameters, and leaves the answer to a `Reply`.
   void sendPrepared(MYSQL_STMT* statement);
   /// Notes that the answer to a statement is on its way, or has been read to its end.
   void setAnswering(bool answering) noexcept { answering_ = answering; }
 
-  /// Throws the library's last error, having learnt what it did to the transaction.
+  /// Throws the last error, after finding out what it did to the transaction and the link.
   [[noreturn]] void fail(std::string_view sql);
   /// Throws the error of a statement that did not get to run.
   [[noreturn]] void fail(MYSQL_STMT* statement);
-  [[noreturn]] void breakOff(const std::string& cause);
+  /// Marks the channel as broken, and throws `ConnectionLost`.
+  [[noreturn]] void failLink(const std::string& cause);
   void markBroken() noexcept { broken_ = true; }
   /// Lets the waiter apply its limits while rows arrive so fast that nothing waits.
   void consultWaiter();
@@ -130,7 +131,7 @@ class Channel {
   bool sentWork_ = false;
   bool sessionChanged_ = false;
   /// The server has rolled back a transaction that its user takes to be open.
-  bool ruined_ = false;
+  bool rolledBack_ = false;
   std::string committed_;
 
   bool wantsRefusal_ = false;
@@ -139,7 +140,7 @@ class Channel {
   bool readOnlyByDefault_ = false;
 
   std::unordered_set<MYSQL_STMT*> statements_;
-  /// Those of them that wait for a moment at which they can be closed.
+  /// The released ones. They are closed as soon as no answer is being read.
   std::vector<MYSQL_STMT*> released_;
   std::uint64_t generation_ = 0;
 };

@@ -24,7 +24,8 @@ void setText(MYSQL* handle, mysql_option option, const std::string& text) {
   if (!text.empty()) mysql_optionsv(handle, option, text.c_str());
 }
 
-/// Never `dialog`, which asks on the terminal; a bare password only where nobody else can read it.
+/// `dialog` is left out, because it asks on the terminal. A bare password is allowed only where
+/// nobody else can read it.
 std::string allowedLogins(const ConnectOptions& options) {
   const bool confidential = options.tls.mode >= TlsMode::required || !options.unixSocket.empty();
   return std::string{
@@ -52,7 +53,7 @@ Handle makeHandle(const ConnectOptions& options) {
   return owner;
 }
 
-ConnectError whyNot(MYSQL* handle, const ConnectOptions& options, const IoScope& scope) {
+ConnectError connectErrorFor(MYSQL* handle, const ConnectOptions& options, const IoScope& scope) {
   using enum ConnectError::Reason;
   const bool local = !options.unixSocket.empty();
   const std::string place =
@@ -94,7 +95,7 @@ Handle tryLogIn(const ConnectOptions& options, const std::string& address,
                          flags) == nullptr) {
     if (tls.missedHandshake()) return {};
     answered = scope.gaveUp() || handle->protocol_version != 0;
-    throw whyNot(handle, options, scope);
+    throw connectErrorFor(handle, options, scope);
   }
   answered = true;
   if (options.tls.mode >= TlsMode::required && mysql_get_ssl_cipher(handle) == nullptr)

@@ -62,7 +62,7 @@ class MariadbConnection final : public DriverConnection {
 
   void executeScript(std::string_view sql, ResultWriter& out, Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    channel_.admit(sql.size() + 1);
+    channel_.beforeSending(sql.size() + 1);
     channel_.sendText(sql);
     RowFormat format{Protocol::text, channel_.zeroDates()};
     Reply{channel_, format, sql, Tracking::on}.readAll(out);
@@ -117,7 +117,7 @@ class MariadbConnection final : public DriverConnection {
       channel_.command(sql + "; USE " + quoteName(facts_.database));
       return true;
     }
-    // No statement leaves a database once one is chosen.
+    // No statement goes back to having no database, so the reset fails if one was chosen.
     sql += "; SELECT 1 FROM DUAL WHERE DATABASE() IS NOT NULL LIMIT 1";
     const std::vector<ResultSet> sets = channel_.command(sql);
     return !sets.empty() && sets.back().empty();

@@ -55,7 +55,7 @@ std::optional<ServerError> takeServerError(MYSQL* handle) {
   const unsigned code = mysql_errno(handle);
   if (isLibraryNumber(code)) {
     std::optional<ServerError> sent = lastErrorPacket(handle);
-    if (sent && sent->code != code && code != kMalformedPacket) sent.reset();
+    if (sent && sent->code != code && code != kMalformedPacket) return std::nullopt;
     return sent;
   }
   if (kept && kept->first == handle) return std::move(kept->second);

@@ -16,7 +16,7 @@
 namespace hads::detail::mariadb {
 namespace {
 
-/// Connector/J's and MariaDB Connector/J's most used. Behind `jdbc:`, any other name passes too.
+/// Common parameters of the Java drivers, which are skipped. In a `jdbc:` URL any unknown one is.
 constexpr std::string_view kJavaOnly =
     "allowmultiqueries allowpublickeyretrieval alwayssendsetisolation autoreconnect "
     "autoreconnectforpools cachecallablestmts cacheprepstmts cacheresultsetmetadata "
@@ -41,7 +41,7 @@ std::string folded(std::string_view name) {
   return plain;
 }
 
-/// By its words, in any of the usual cases: `passLimit` is not about SSL.
+/// Looks for whole words of a name in camel case, so that `passLimit` is not taken to be about SSL.
 bool concernsTls(std::string_view name) {
   const auto has = [name](std::string_view part) { return ascii::contains(name, part); };
   const std::string key = folded(name);
@@ -91,7 +91,7 @@ class UrlParameter {
     return std::chrono::milliseconds{count};
   }
 
-  /// For what only this machine's own configuration may say.
+  /// The value of a parameter that is refused in a URL from the network.
   const std::string& local() const {
     if (endpoint_.remote) refuse("is not allowed in a URL that came over the network");
     return value_;
@@ -134,7 +134,7 @@ class TlsRequest {
   }
 
   /// Each scheme means what it means to the JDBC driver of that name.
-  TlsOptions settle(bool mariadbScheme, bool unixSocket) const {
+  TlsOptions resolve(bool mariadbScheme, bool unixSocket) const {
     TlsOptions tls = tls_;
     tls.mode = std::max(statedMode(mariadbScheme, unixSocket), floor_);
     if (tls.mode == TlsMode::disabled) return {};
@@ -152,7 +152,7 @@ class TlsRequest {
     if (hasIdentity() || !tls.ciphers.empty()) tls.mode = std::max(tls.mode, TlsMode::required);
     if (tls.mode >= TlsMode::verifyCa && !hasCa && !usesSystemCa_)
       throw ConfigError{"in the URL, fallbackToSystemTrustStore=false needs sslCa"};
-    // Anyone can get a certificate that the system's authorities have signed.
+    // Anyone can get a certificate from the system's authorities, so the name must be checked too.
     if (tls.mode == TlsMode::verifyCa && !hasCa) tls.mode = TlsMode::verifyIdentity;
     return tls;
   }
@@ -235,8 +235,8 @@ class TlsRequest {
   std::string unsupported_;
 };
 
-/// The Java drivers separate assignments with commas or semicolons, and allow empty ones. This
-/// splits at each of either that is outside quotes and parentheses, and joins what commas joined.
+/// The Java drivers separate assignments with commas or semicolons, and allow empty ones. Each
+/// semicolon outside quotes and parentheses starts a new list.
 std::vector<std::string> assignmentLists(std::string_view text) {
   std::vector<std::string> lists(1);
   const char* start = text.data();
@@ -318,7 +318,7 @@ ConnectOptions translate(const Endpoint& endpoint) {
     if (tls.take(parameter) || applyParameter(parameter, options, endpoint.jdbc)) continue;
     if (std::ranges::find(skipped, name) == skipped.end()) skipped.push_back(name);
   }
-  options.tls = tls.settle(endpoint.scheme == "mariadb", !options.unixSocket.empty());
+  options.tls = tls.resolve(endpoint.scheme == "mariadb", !options.unixSocket.empty());
   return options;
 }
 

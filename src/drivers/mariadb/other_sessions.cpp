@@ -14,7 +14,7 @@ namespace {
 
 struct ListedSession {
   /// The id belongs to another client: the server has restarted within a second.
-  bool stranger = false;
+  bool otherClient = false;
   bool waitsForClient = false;
 };
 
@@ -31,7 +31,7 @@ std::optional<ListedSession> findListed(Channel& channel, const SessionName& ses
   // Within a routine, the host may be shown without its port.
   const std::string port = portOf(cells[0]);
   return ListedSession{
-      .stranger = !port.empty() && port != session.port,
+      .otherClient = !port.empty() && port != session.port,
       .waitsForClient = cells[1] == "Sleep" || std::ranges::count(kNetworkStates, cells[2]) > 0};
 }
 
@@ -72,7 +72,7 @@ SessionActivity askActivity(Channel& channel, const SessionName& session) {
   try {
     const std::optional<ListedSession> listed = findListed(channel, session);
     if (!listed) return isUnusedId(channel, session.id) ? gone : unknown;
-    if (listed->stranger) return unknown;
+    if (listed->otherClient) return unknown;
     return listed->waitsForClient ? waitingForClient : working;
   } catch (const SqlError&) {
     return unknown;
@@ -83,7 +83,7 @@ SessionActivity askActivity(Channel& channel, const SessionName& session) {
 /// Within one run an id is not given out twice.
 void killSession(Channel& channel, const SessionName& session, bool endSession) {
   if (askIdentity(channel) != session.server) return;
-  if (const auto listed = findListed(channel, session); listed && listed->stranger) return;
+  if (const auto listed = findListed(channel, session); listed && listed->otherClient) return;
   try {
     channel.command(fmt::format("KILL {} {}", endSession ? "CONNECTION" : "QUERY", session.id));
   } catch (const SqlError& error) {

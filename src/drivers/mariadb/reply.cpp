@@ -23,7 +23,7 @@ bool Reply::nextSet(ResultWriter& out) {
     if (handle->field_count != 0) {
       // MariaDB leaves the description out while it stays the same.
       if (handle->fields != nullptr) format_.describe({handle->fields, handle->field_count});
-      if (format_.width() != handle->field_count) channel_.breakOff("a result has no description");
+      if (format_.width() != handle->field_count) channel_.failLink("a result has no description");
       inSet_ = true;
       return true;
     }
@@ -44,7 +44,7 @@ bool Reply::readRows(ResultWriter& out, std::size_t bytes) {
     const std::string_view row = nextRow();
     if (row.empty()) return false;
     if (!format_.decode(row, out)) [[unlikely]]
-      channel_.breakOff("the server sent a malformed row");
+      channel_.failLink("the server sent a malformed row");
     size += row.size() + format_.width() * kCellSize;
   }
   return true;

@@ -120,7 +120,7 @@ Time binaryTimeOfDay(PacketReader& parts) noexcept {
   return hours + minutes + seconds + Time{parts.number<std::uint32_t>()};
 }
 
-/// In this and the next, the server leaves out the last parts where they are zero.
+/// In a binary time or date, the server leaves out the last parts if they are zero.
 Value binaryTime(std::string_view bytes) noexcept {
   PacketReader parts{bytes};
   const bool negative = parts.number<std::uint8_t>() != 0;
@@ -190,7 +190,7 @@ bool parseWhole(std::string_view text, T& value) noexcept {
 }
 
 /// A cell that is sent as text in both protocols, or any cell of the text protocol.
-void addSpelled(std::string_view cell, Encoding encoding, ZeroDates zeroDates, ResultWriter& out) {
+void addTextCell(std::string_view cell, Encoding encoding, ZeroDates zeroDates, ResultWriter& out) {
   using enum Encoding;
   std::int64_t whole = 0;
   float single = 0;
@@ -276,7 +276,7 @@ void addBinary(PacketReader& row, Encoding encoding, ZeroDates zeroDates, Result
       addCalendarTime(binaryCalendarTime(row.counted()), encoding, zeroDates, out);
       return;
     default:
-      addSpelled(row.counted(), encoding, zeroDates, out);
+      addTextCell(row.counted(), encoding, zeroDates, out);
       return;
   }
   out.add(cell);
@@ -337,7 +337,7 @@ bool RowFormat::decodeText(std::string_view packet, ResultWriter& out) const {
     if (row.skip(kNull)) {
       out.add({});
     } else {
-      addSpelled(row.counted(), encoding, zeroDates_, out);
+      addTextCell(row.counted(), encoding, zeroDates_, out);
     }
   }
   return row.fitted();

@@ -19,7 +19,7 @@ constexpr std::string_view kIdentityQuery =
     "SHOW SESSION STATUS LIKE 'Uptime'; SELECT UNIX_TIMESTAMP() LIMIT 1";
 
 [[noreturn]] void refuseAnswer(Channel& channel) {
-  channel.breakOff("the server does not answer as MariaDB or MySQL would");
+  channel.failLink("the server does not answer as MariaDB or MySQL would");
 }
 
 /// The one row of the last result.
@@ -49,13 +49,13 @@ std::string identityFrom(Channel& channel, std::vector<ResultSet> sets) {
     if (before[0] == lastRow(channel, std::span{sets}.first(3), 1)[0])
       return fmt::format("{}-{}", before[1], numberIn(before[0]) - numberIn(uptime[1]));
   }
-  channel.breakOff("the server is too slow to tell when it started");
+  channel.failLink("the server is too slow to tell when it started");
 }
 
 /// A switch is a number or a word, depending on the version.
 bool isOn(std::string_view setting) { return setting != "0" && setting != "OFF"; }
 
-void placeMariadb(ServerStatus& status, std::span<const std::string> cells) {
+void setMariadbPosition(ServerStatus& status, std::span<const std::string> cells) {
   const std::string& serverId = cells[0];
   const bool logs = isOn(cells[1]);
   if (status.writable && !logs) {
@@ -72,7 +72,7 @@ void placeMariadb(ServerStatus& status, std::span<const std::string> cells) {
   status.position = mariadbPosition(status.writable, serverId, logged, cells[4]);
 }
 
-void placeMysql(ServerStatus& status, std::span<const std::string> cells) {
+void setMysqlPosition(ServerStatus& status, std::span<const std::string> cells) {
   if (cells[2] != "ON") {
     status.whyNoPosition = "gtid_mode is " + cells[2];
   } else if (status.writable && !isOn(cells[1])) {
@@ -153,7 +153,7 @@ ServerStatus describeServer(Channel& channel, const SessionFacts& facts) {
   ServerStatus status;
   status.identity = facts.direct ? facts.name.server : identityFrom(channel, std::move(sets));
   status.writable = !isOn(cells[0]) && !isOn(cells[1]) && !isOn(cells[2]);
-  (mysql ? placeMysql : placeMariadb)(status, std::span{cells}.subspan(3));
+  (mysql ? setMysqlPosition : setMariadbPosition)(status, std::span{cells}.subspan(3));
   return status;
 }
 

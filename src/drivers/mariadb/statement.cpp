@@ -36,7 +36,7 @@ bool mustPrepareAgain(const SqlError& error) noexcept {
 }
 
 /// False for an error that the server's state or a time limit caused, whichever row was in turn.
-bool mayBeOneRows(const SqlError& error) noexcept {
+bool mayConcernOneRow(const SqlError& error) noexcept {
   using enum SqlErrorKind;
   const SqlErrorKind kind = error.kind();
   return kind != interrupted && kind != lockTimeout && kind != serverFault && kind != readOnly;
@@ -73,7 +73,7 @@ void PreparedStatement::finish() noexcept {
 }
 
 void PreparedStatement::prepare(std::size_t parameters) {
-  channel_.admit(sql_.size() + 1);
+  channel_.beforeSending(sql_.size() + 1);
   const auto attempt = [this] {
     handle_ = channel_.newStatement();
     generation_ = channel_.generation();
@@ -127,7 +127,7 @@ bool PreparedStatement::tryStart(std::span<const Value> parameters, std::size_t 
   MYSQL_BIND* binds =
       rows > 1 ? bindings_.forRows(parameters, width) : bindings_.forRow(parameters);
   if (channel_.flavour() == Flavour::mysql && changesTypes(parameters)) release();
-  channel_.admit(requestSize(parameters));
+  channel_.beforeSending(requestSize(parameters));
   if (!isPrepared() && !asText_) prepare(width);
   checkCount(width);
 
@@ -150,7 +150,7 @@ bool PreparedStatement::start(std::span<const Value> parameters, std::size_t row
   } catch (const SqlError& error) {
     if (!mustPrepareAgain(error)) throw;
     release();
-    // A plain statement has not begun to run. In a procedure, earlier ones may have.
+    // Only a plain statement can be repeated: a procedure may have run in part.
     if (rows > 1 || (!changesRows_ && verb_ != "select" && verb_ != "with")) throw;
   }
   return tryStart(parameters, rows, out);
@@ -161,7 +161,7 @@ void PreparedStatement::run(std::span<const Value> parameters, std::size_t rows,
   if (!start(parameters, rows, out) || !reply_) return;
   reply_->readRows(out, SIZE_MAX);
   const std::size_t returned = reply_->readAll(out);
-  // With RETURNING, the rows take the place of their count.
+  // With RETURNING, the server sends the affected rows and no count.
   if (changesRows_) out.addAffected(returned);
 }
 
@@ -178,7 +178,7 @@ bool PreparedStatement::tryRows(std::span<const Value> parameters, std::size_t r
     run(parameters, rows, out);
   } catch (const SqlError& error) {
     const bool undone = channel_.transactionState() == TransactionState::open;
-    if (rows == 1 || !undone || !mayBeOneRows(error)) throw;
+    if (rows == 1 || !undone || !mayConcernOneRow(error)) throw;
     return false;
   }
   return true;

@@ -31,7 +31,7 @@ class PreparedStatement final : public DriverStatement {
   struct Finish {
     void operator()(PreparedStatement* statement) const noexcept { statement->finish(); }
   };
-  /// Ends a run, however it goes.
+  /// Calls `finish` when a run ends, by an exception too.
   using Finisher = std::unique_ptr<PreparedStatement, Finish>;
 
   /// Runs `rows` rows of parameters, up to the first result set. False if there is none.

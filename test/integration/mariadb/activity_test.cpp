@@ -74,5 +74,21 @@ TEST_CASE("nothing is known of a session on another server, of another user or w
   });
 }
 
+TEST_CASE("a session whose id differs from the greeting's, as behind a proxy, has no name") {
+  onEach(oddServer, [](DatabaseServer& server) {
+    server.sql(
+        "CREATE USER proxied IDENTIFIED BY 'its-s3cret'; GRANT SELECT, SUPER ON *.* TO proxied");
+    Endpoint endpoint = endpointAt(server.url() + "?sessionVariables=pseudo_thread_id=999999");
+    endpoint.username = "proxied";
+    endpoint.password = "its-s3cret";
+    Direct proxied{endpoint};
+    Direct link{server.url()};
+    CHECK(proxied->sessionId().empty());
+    CHECK_FALSE(proxied->canceller(true));
+    CHECK(proxied->activityOf(link->sessionId(), proxied.waiter()) == unknown);
+    CHECK(proxied->probe(proxied.waiter()).identity == link->probe(link.waiter()).identity);
+  });
+}
+
 }  // namespace
 }  // namespace hads::test
