@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/ascii.hpp"
+#include "drivers/sqlite/result_codes.hpp"
 
 namespace hads::detail::sqlite {
 namespace {
@@ -18,58 +18,7 @@ constexpr int kProgressInterval = 2000;
 /// How long reads may go on from a file that has been deleted or replaced.
 constexpr Duration kInspectionInterval = std::chrono::milliseconds{1};
 
-struct Refusal {
-  SqlErrorKind kind = SqlErrorKind::other;
-  const char* sqlState = "HY000";
-};
-
-/// These share one code, so only the text tells them apart.
-Refusal classifyByText(std::string_view message) {
-  if (message.starts_with("no such table")) return {SqlErrorKind::undefinedTable, "42P01"};
-  if (ascii::contains(message, "syntax error") || message.starts_with("unrecognized token") ||
-      message.starts_with("incomplete input")) {
-    return {SqlErrorKind::syntax, "42601"};
-  }
-  return {};
-}
-
-Refusal classify(int code, std::string_view message) {
-  using enum SqlErrorKind;
-  switch (code) {
-    case SQLITE_CONSTRAINT_UNIQUE:
-    case SQLITE_CONSTRAINT_PRIMARYKEY:
-    case SQLITE_CONSTRAINT_ROWID:
-      return {uniqueViolation, "23505"};
-    case SQLITE_CONSTRAINT_FOREIGNKEY:
-      return {foreignKeyViolation, "23503"};
-    case SQLITE_CONSTRAINT_NOTNULL:
-      return {notNullViolation, "23502"};
-    case SQLITE_CONSTRAINT_CHECK:
-      return {checkViolation, "23514"};
-    case SQLITE_BUSY_SNAPSHOT:
-      return {serializationFailure, "40001"};
-    default:
-      break;
-  }
-  switch (code & 0xff) {
-    case SQLITE_ERROR:
-      return classifyByText(message);
-    case SQLITE_CONSTRAINT:
-      return {other, "23000"};
-    case SQLITE_BUSY:
-    case SQLITE_LOCKED:
-      return {lockTimeout, "55P03"};
-    case SQLITE_READONLY:
-      return {readOnly, "25006"};
-    case SQLITE_INTERRUPT:
-      return {interrupted, "57014"};
-    case SQLITE_PERM:
-    case SQLITE_AUTH:
-      return {permissionDenied, "42501"};
-    default:
-      return {};
-  }
-}
+constexpr const char* kReadSchema = "SELECT count(*) FROM sqlite_master";
 
 int openFlags(OpenOptions::Mode mode) noexcept {
   constexpr int kAlways = SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE;
@@ -97,7 +46,7 @@ Database::Database(const OpenOptions& options)
   sqlite3_extended_result_codes(opened, 1);
   sqlite3_busy_handler(opened, onBusy, this);
   sqlite3_progress_handler(opened, kProgressInterval, onProgress, this);
-  watch_.attach(opened, creates);
+  watch_.attach(opened, path_, creates);
 }
 
 int Database::onBusy(void* self, int attempts) noexcept {
@@ -146,17 +95,18 @@ void Database::refreshSchema(Waiter& waiter) noexcept {
   sqlite3_exec(handle(), "SELECT 1 FROM sqlite_master LIMIT 0", nullptr, nullptr, nullptr);
 }
 
-void Database::admit(sqlite3_stmt* statement) {
+void Database::checkBeforeRun(sqlite3_stmt* statement) {
   const bool writes = sqlite3_stmt_readonly(statement) == 0;
   transactionOnlyReads = transactionOnlyReads && inTransaction();
   if (writes && (refusesWrites || transactionOnlyReads)) {
     throw SqlError{"the statement would write, and this connection or transaction is read-only",
                    SqlErrorKind::readOnly, "25006", SQLITE_READONLY};
   }
-  // In WAL mode a commit to a file that is gone would succeed. COMMIT counts as read-only.
-  const bool mayCommit = writes ? !inTransaction() : sqlite3_column_count(statement) == 0;
+  // In WAL mode a commit to a file that is gone would succeed, so the file is checked first. SQLite
+  // calls a COMMIT read-only, which is why any such statement without columns may be one.
+  mayCommit_ = writes ? !inTransaction() : sqlite3_column_count(statement) == 0;
   const TimePoint now = coarseNow();
-  if (mayCommit || now - inspectedAt_ >= kInspectionInterval) {
+  if (mayCommit_ || now - inspectedAt_ >= kInspectionInterval) {
     inspectedAt_ = now;
     requireSound();
   }
@@ -165,21 +115,21 @@ void Database::admit(sqlite3_stmt* statement) {
 bool Database::finish(sqlite3_stmt* statement, int code) {
   // The reset passes the statement's error on to the connection, where `fail` reads it.
   sqlite3_reset(statement);
-  if (code != SQLITE_DONE) fail(code);
+  if (code != SQLITE_DONE) fail(code, statement);
   return false;
 }
 
 void Database::stop(sqlite3_stmt* statement, Waiter& waiter) {
   const Visit visit{*this, waiter};
   const int code = sqlite3_reset(statement);
-  if (code != SQLITE_OK) fail(code);
+  if (code != SQLITE_OK) fail(code, statement);
 }
 
 void Database::examine(Waiter& waiter) {
   requireSound();
   waitsForLocks_ = false;
   try {
-    std::string_view sql = "SELECT count(*) FROM sqlite_master";
+    std::string_view sql = kReadSchema;
     const StatementHandle statement = compile(sql, false, waiter);
     step(statement.get(), waiter);
   } catch (const SqlError& error) {
@@ -192,25 +142,35 @@ void Database::examine(Waiter& waiter) {
   waitsForLocks_ = true;
 }
 
+bool Database::schemaIsIntact() noexcept {
+  // Cached pages could hide the damage, or keep it after the file has been repaired.
+  sqlite3_db_release_memory(handle());
+  const int primary = sqlite3_exec(handle(), kReadSchema, nullptr, nullptr, nullptr) & 0xff;
+  return primary != SQLITE_CORRUPT && primary != SQLITE_NOTADB && primary != SQLITE_IOERR;
+}
+
 void Database::requireSound() {
   if (const char* damage = watch_.inspect()) lose(damage, true);
 }
 
-void Database::fail(int code) {
+void Database::fail(int code, sqlite3_stmt* statement) {
   const std::string message = sqlite3_errmsg(handle());
+  const std::string_view sql = statement != nullptr ? sqlite3_sql(statement) : "";
   const int primary = code & 0xff;
   // Only a failure of the disk itself can strike halfway through a commit.
-  const bool cleanly = primary != SQLITE_IOERR || watch_.damage() != nullptr;
-  if (const char* damage = watch_.inspect()) lose(damage, cleanly);
-  if (primary == SQLITE_CORRUPT || primary == SQLITE_NOTADB || primary == SQLITE_IOERR) {
-    lose(fmt::format("cannot be used: {}", message), cleanly);
+  const bool inDoubt =
+      primary == SQLITE_IOERR && statement != nullptr && mayCommit_ && watch_.damage() == nullptr;
+  if (const char* damage = watch_.inspect()) lose(damage, !inDoubt);
+  const bool unusable =
+      inDoubt || primary == SQLITE_NOTADB || (code == SQLITE_CORRUPT && !schemaIsIntact());
+  if (unusable && !opensAnotherFile(sql)) {
+    lose(fmt::format("cannot be used: {}", message), !inDoubt);
   }
   if (std::exchange(stoppedWaiting_, false) && primary == SQLITE_BUSY) {
     throw SqlError{"interrupted while waiting for a lock", SqlErrorKind::interrupted, "57014",
                    code};
   }
-  const Refusal refusal = classify(code, message);
-  throw SqlError{message, refusal.kind, refusal.sqlState, code};
+  throw errorFor(code, message, sql);
 }
 
 void Database::lose(std::string_view cause, bool cleanly) {

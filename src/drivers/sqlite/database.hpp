@@ -38,7 +38,7 @@ class Database {
   void refreshSchema(Waiter& waiter) noexcept;
   /// Throws if the statement must not start: it would write where that is refused, or the file is
   /// damaged.
-  void admit(sqlite3_stmt* statement);
+  void checkBeforeRun(sqlite3_stmt* statement);
   /// True for a row. After false or an error, the statement has been reset.
   bool step(sqlite3_stmt* statement, Waiter& waiter) {
     const Visit visit{*this, waiter};
@@ -57,7 +57,11 @@ class Database {
   /// Throws `ConnectionLost` unless the file is in place and its schema can be read. It does not
   /// wait for a lock: a file that is locked is alive.
   void examine(Waiter& waiter);
-  [[noreturn]] void fail(int code);
+  /// Throws the error for a result code; `statement` is the one that was running, if any. That is
+  /// `ConnectionLost` only if the file as a whole is unusable, or a commit is in doubt.
+  [[noreturn]] void fail(int code, sqlite3_stmt* statement = nullptr);
+  /// The same for every path to one file.
+  std::string identity() const { return watch_.identity(); }
 
   bool broken() const noexcept { return broken_; }
   bool failedCleanly() const noexcept { return failedCleanly_; }
@@ -89,6 +93,7 @@ class Database {
   static int onProgress(void* self) noexcept;
 
   bool finish(sqlite3_stmt* statement, int code);
+  bool schemaIsIntact() noexcept;
   void requireSound();
   [[noreturn]] void lose(std::string_view cause, bool cleanly);
 
@@ -101,6 +106,8 @@ class Database {
   sqlite3_stmt* running_ = nullptr;
   TimePoint busySince_{};
   TimePoint inspectedAt_{};
+  /// Whether the statement that started last commits when it ends.
+  bool mayCommit_ = false;
   bool waitsForLocks_ = true;
   bool stoppedWaiting_ = false;
   bool broken_ = false;

@@ -1,5 +1,8 @@
 #include "drivers/sqlite/file_watch.hpp"
 
+#include <fmt/format.h>
+#include <sys/stat.h>
+
 #include <array>
 #include <string_view>
 
@@ -18,7 +21,10 @@ bool isTreePage(const void* page) noexcept {
 
 }  // namespace
 
-void FileWatch::attach(sqlite3* connection, bool mayBeEmpty) noexcept {
+void FileWatch::attach(sqlite3* connection, const std::string& path, bool mayBeEmpty) {
+  const char* const resolved = sqlite3_db_filename(connection, "main");
+  id_ = idOf(resolved);
+  if (path != resolved) linkedPath_ = path;
   connection_ = connection;
   hasContent_ = !mayBeEmpty;
   sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file_));
@@ -27,6 +33,16 @@ void FileWatch::attach(sqlite3* connection, bool mayBeEmpty) noexcept {
   xRead = read;
   xFileSize = size;
   file_->pMethods = this;
+}
+
+std::optional<FileWatch::FileId> FileWatch::idOf(const char* path) noexcept {
+  struct stat status{};
+  if (stat(path, &status) != 0) return std::nullopt;
+  return FileId{status.st_dev, status.st_ino};
+}
+
+std::string FileWatch::identity() const {
+  return id_ ? fmt::format("sqlite:{}:{}", id_->first, id_->second) : "";
 }
 
 FileWatch& FileWatch::of(sqlite3_file* file) noexcept {
@@ -68,6 +84,9 @@ const char* FileWatch::inspect() noexcept {
   int moved = 0;
   real_->xFileControl(file_, SQLITE_FCNTL_HAS_MOVED, &moved);
   if (moved != 0) return damage_ = "has been deleted or replaced";
+  if (!linkedPath_.empty() && idOf(linkedPath_.c_str()) != id_) {
+    return damage_ = "has been replaced: a symbolic link in its path has changed";
+  }
   if (!hasContent_) return nullptr;
 
   std::array<char, kMagic.size()> start{};

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <thread>
 
@@ -13,17 +12,10 @@ namespace hads::detail {
 namespace sqlite {
 namespace {
 
-/// The same for every path to one file.
-std::string identityOf(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {};
-  return fmt::format("sqlite:{}:{}", status.st_dev, status.st_ino);
-}
-
 class SqliteConnection final : public DriverConnection {
  public:
   SqliteConnection(const OpenOptions& options, Waiter& waiter)
-      : database_{options}, identity_{identityOf(options.path)}, busyTimeout_{options.busyTimeout} {
+      : database_{options}, busyTimeout_{options.busyTimeout} {
     database_.examine(waiter);
     ResultWriter ignored;
     executeScript(options.pragmas, ignored, waiter);
@@ -60,7 +52,7 @@ class SqliteConnection final : public DriverConnection {
   void begin(const TransactionOptions& options, Waiter& waiter) override {
     const bool reads =
         options.readOnly || database_.refusesWrites || sqlite3_db_readonly(handle(), "main") == 1;
-    // A reader that turns writer cannot wait for the lock, so a writer takes it at once.
+    // A transaction that has read cannot wait for the write lock, so a writer takes it first.
     runKept(reads ? beginReading_ : beginWriting_, reads ? "BEGIN" : "BEGIN IMMEDIATE", waiter);
     database_.transactionOnlyReads = options.readOnly;
   }
@@ -89,7 +81,7 @@ class SqliteConnection final : public DriverConnection {
     database_.examine(waiter);
     ServerStatus status;
     status.writable = sqlite3_db_readonly(handle(), "main") == 0;
-    status.identity = identity_;
+    status.identity = database_.identity();
     status.whyNoPosition = "SQLite files have no replication log";
     return status;
   }
@@ -134,7 +126,6 @@ class SqliteConnection final : public DriverConnection {
   }
 
   Database database_;
-  std::string identity_;
   Duration busyTimeout_;
   bool readOnly_ = false;
   std::unique_ptr<DriverStatement> beginReading_;
@@ -163,8 +154,9 @@ class SqliteDriver final : public Driver {
     } catch (const SqlError& error) {
       const bool locked =
           error.kind() == SqlErrorKind::lockTimeout || error.kind() == SqlErrorKind::interrupted;
+      const auto otherwise = error.kind() == SqlErrorKind::serverFault ? refused : rejected;
       throw ConnectError{fmt::format("cannot set up {}: {}", options.path, error.what()),
-                         locked ? full : rejected};
+                         locked ? full : otherwise};
     }
   }
 };

@@ -74,7 +74,7 @@ int SqliteStatement::bind(int index, const Value& value, sqlite3_destructor_type
 void SqliteStatement::start(std::span<const Value> parameters, sqlite3_destructor_type lifetime,
                             Waiter& waiter) {
   sqlite3_stmt* statement = handle_.get();
-  database_.admit(statement);
+  database_.checkBeforeRun(statement);
   int index = 0;
   for (const Value& value : parameters) {
     if (const int code = bind(++index, value, lifetime); code != SQLITE_OK) database_.fail(code);
@@ -139,10 +139,26 @@ void SqliteStatement::execute(std::span<const Value> parameters, ResultWriter& o
 }
 
 void SqliteStatement::openStream(std::span<const Value> parameters, Waiter& waiter) {
-  start(parameters, SQLITE_TRANSIENT, waiter);
+  try {
+    start(parameters, SQLITE_TRANSIENT, waiter);
+  } catch (...) {
+    releaseParameters();
+    throw;
+  }
 }
 
 bool SqliteStatement::fetch(ResultWriter& out, Waiter& waiter) {
+  try {
+    copyNextRows(out, waiter);
+  } catch (...) {
+    releaseParameters();
+    throw;
+  }
+  if (!onRow_) releaseParameters();
+  return onRow_;
+}
+
+void SqliteStatement::copyNextRows(ResultWriter& out, Waiter& waiter) {
   if (columns_) out.beginResult(columns_);
   std::size_t bytes = 0;
   for (std::size_t rows = 0; onRow_ && rows < kRowsPerFetch && bytes < kBytesPerFetch; ++rows) {
@@ -150,9 +166,11 @@ bool SqliteStatement::fetch(ResultWriter& out, Waiter& waiter) {
     onRow_ = database_.step(handle_.get(), waiter);
   }
   if (sqlite3_stmt_readonly(handle_.get()) != 0) database_.vouchForRows();
-  return onRow_;
 }
 
-void SqliteStatement::closeStream(Waiter& waiter) { database_.stop(handle_.get(), waiter); }
+void SqliteStatement::closeStream(Waiter& waiter) {
+  database_.stop(handle_.get(), waiter);
+  releaseParameters();
+}
 
 }  // namespace hads::detail::sqlite

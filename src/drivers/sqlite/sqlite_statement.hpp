@@ -22,10 +22,13 @@ class SqliteStatement final : public DriverStatement {
   /// Binds the parameters and takes the first step. `lifetime` is SQLite's word for whether it
   /// must copy them.
   void start(std::span<const Value> parameters, sqlite3_destructor_type lifetime, Waiter& waiter);
+  /// Frees SQLite's copies of a stream's parameters, which it would keep until the next run.
+  void releaseParameters() noexcept { sqlite3_clear_bindings(handle_.get()); }
   int bind(int index, const Value& value, sqlite3_destructor_type lifetime);
   void describeColumns();
   /// Writes the row that the statement is on, and gives the length of its texts.
   std::size_t copyRow(ResultWriter& out);
+  void copyNextRows(ResultWriter& out, Waiter& waiter);
 
   Database& database_;
   StatementHandle handle_;

@@ -1,5 +1,7 @@
 // What is particular to SQLite: its URLs, its locks and the fate of its file.
 
+#include <sqlite3.h>
+
 #include <atomic>
 #include <cmath>
 #include <filesystem>
@@ -228,6 +230,98 @@ TEST_SUITE("sqlite") {
     }
     link->executeScript("SELECT count(*) FROM t", out, patient);
     CHECK(out.takeFirst()[0].get<int>(0) == succeeded);
+  }
+
+  TEST_CASE("an application's error runs once, and keeps the connection") {
+    const TempDir folder;
+    Config config;
+    config.nodes = {fileNode(folder.file("a.db"), "?mode=rwc&synchronous=off")};
+    config.hooks = quiet();
+    HighAvailableDataSource source{config};
+    Connection connection = source.getConnection();
+    connection.executeScript(
+        "CREATE TABLE t (word); INSERT INTO t VALUES ('never indexed');"
+        "CREATE VIRTUAL TABLE words USING fts5(word, content = t)");
+    int runs = 0;
+    const auto deleteUnindexed = [&](Connection& lent) {
+      ++runs;
+      lent.execute("DELETE FROM words WHERE rowid = 1");
+    };
+    CHECK(refusalOf([&] { source.write(deleteUnindexed); }) == SqlErrorKind::other);
+    CHECK(runs == 1);
+
+    const std::string garbage = folder.write("garbage", std::string(5000, 'x'));
+    for (const std::string& path : {garbage, folder.path(), folder.file("missing/b.db")}) {
+      for (const char* sql : {"ATTACH ? AS side", "VACUUM INTO ?"}) {
+        CHECK(refusalOf([&] { connection.execute(sql, path); }) == SqlErrorKind::other);
+      }
+    }
+    for (const char* sql : {"SELECT zeroblob(2000000000)", "INSERT INTO t (rowid) VALUES ('a')",
+                            "SELECT json('{')", "SELECT * FROM words('\"')"}) {
+      CHECK(refusalOf([&] { connection.execute(sql); }) == SqlErrorKind::other);
+    }
+    CHECK(connection.queryOne<int>("SELECT count(*) FROM t") == 1);
+  }
+
+  TEST_CASE("a damaged page and a full disk are faults of the server, on a connection that lives") {
+    const TempDir folder;
+    const std::string path = folder.file("a.db");
+    const std::string sound = makeFile(path);
+    Connection connection = PooledDataSource{fileNode(path), single(), quiet()}.getConnection();
+    const auto pageSize = connection.queryOne<std::size_t>("PRAGMA page_size");
+    const std::string count = "SELECT count(*) FROM t";
+    overwrite(path, sound.substr(0, pageSize) + std::string(pageSize, 'x'));
+    CHECK(refusalOf([&] { connection.query(count); }) == SqlErrorKind::serverFault);
+    overwrite(path, sound);
+    CHECK(connection.queryOne<int>(count) == 40);
+
+    connection.execute("PRAGMA max_page_count = 1");
+    CHECK(refusalOf([&] { connection.execute("INSERT INTO t SELECT * FROM t"); }) ==
+          SqlErrorKind::serverFault);
+    CHECK(connection.queryOne<int>(count) == 40);
+  }
+
+  TEST_CASE("a symbolic link that is swapped leads reads and writes to the new file") {
+    for (const std::string inside : {"", "/a.db"}) {
+      CAPTURE(inside);
+      const TempDir folder;
+      const auto linkTo = [&](const std::string& version) {
+        fs::create_directory(folder.file(version));
+        makeFile(folder.file(version + "/a.db"), "wal");
+        fs::create_symlink(inside.empty() ? version + "/a.db" : version, folder.file("next"));
+        fs::rename(folder.file("next"), folder.file("current"));
+      };
+      linkTo("old");
+      PooledDataSource pool{fileNode(folder.file("current") + inside), {}, quiet()};
+      const std::string count = "SELECT count(*) FROM t";
+      {
+        Connection reader = pool.getConnection();
+        Connection writer = pool.getConnection();
+        REQUIRE(writer.execute("DELETE FROM t WHERE rowid > 1") == 39);
+        linkTo("new");
+        CHECK_THROWS_AS(writer.execute("DELETE FROM t"), ConnectionLost);
+        CHECK_THROWS_AS((void)eventually([&] { return reader.queryOne<int>(count) != 1; }),
+                        ConnectionLost);
+      }
+      CHECK(UnpooledDataSource{fileNode(folder.file("old/a.db"))}.getConnection().queryOne<int>(
+                count) == 1);
+      CHECK(pool.getConnection().queryOne<int>(count) == 40);
+    }
+  }
+
+  TEST_CASE("a cached statement keeps no large parameter or result") {
+    const TempDir folder;
+    Connection connection =
+        PooledDataSource{fileNode(folder.file("a"), "?mode=rwc"), single()}.getConnection();
+    const std::string large(8'000'000, 'w');
+    const sqlite3_int64 limit = sqlite3_memory_used() + std::ssize(large) / 2;
+    const std::string sql = "SELECT ? || column1 FROM (VALUES (1), (2), (3))";
+    CHECK(connection.query(sql, large).size() == 3);
+    CHECK(sqlite3_memory_used() < limit);
+    for (const Row& row : connection.stream(sql, large)) REQUIRE(row.size() == 1);
+    CHECK(sqlite3_memory_used() < limit);
+    REQUIRE(connection.stream(sql, large).next() != nullptr);
+    CHECK(sqlite3_memory_used() < limit);
   }
 
   TEST_CASE("what SQLite would bind wrongly is refused") {
