@@ -12,7 +12,7 @@
 namespace hads {
 namespace {
 
-/// FNV-1a, blind to case.
+/// An FNV-1a hash that ignores the case of letters.
 std::size_t hashOfName(std::string_view name) noexcept {
   std::uint32_t hash = 2166136261U;
   for (const char c : name) hash = (hash ^ (static_cast<unsigned char>(c) | 0x20U)) * 16777619U;

@@ -16,7 +16,7 @@ namespace hads::detail {
 struct CachedStatement {
   std::string sql;
   SqlScan scan;
-  /// What `scan` assumed.
+  /// Whether `scan` took a backslash in a string for an escape.
   bool backslashEscapes = false;
   /// False if it is dropped after one run.
   bool reusable = false;

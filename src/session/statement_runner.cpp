@@ -149,7 +149,7 @@ bool StatementRunner::doWithoutReset() noexcept {
 void StatementRunner::noteReset() noexcept {
   used_ = false;
   if (std::exchange(change_, SessionChange::none) != SessionChange::none) keys_.forget();
-  if (std::exchange(changedDatabase_, false)) cache_.clear();
+  if (std::exchange(outdatedStatements_, false)) cache_.clear();
 }
 
 void StatementRunner::dropStatements() noexcept {
@@ -197,7 +197,7 @@ void StatementRunner::noteSessionEffects(const SqlEffects& effects) noexcept {
   if (!std::exchange(used_, true)) ignoresDriverReport_ = link_.driver().sessionChanged();
   change_ = std::max(change_, effects.sessionChange);
   if (effects.mayCommitImplicitly || effects.sessionChange != SessionChange::none) keys_.forget();
-  changedDatabase_ |= effects.changesDatabase;
+  outdatedStatements_ |= effects.outdatesStatements;
   askedReadOnly_ |= effects.asksReadOnly;
 }
 
@@ -253,7 +253,7 @@ void StatementRunner::finish(const Execution& execution, const std::exception_pt
                 describeSlowStatement(infoOf(statement).redactedSql, elapsed));
   }
   if (!host_.filters.empty()) report(statement, {elapsed, execution.rows, error});
-  if (statement.scan.effects.changesDatabase) {
+  if (statement.scan.effects.outdatesStatements) {
     cache_.clear();
   } else {
     cache_.release(statement);

@@ -51,14 +51,14 @@ class StatementRunner {
   /// Whether `resetOnReturn` asks for a reset before the next borrower.
   bool needsReset() const noexcept;
   void noteReset() noexcept;
-  /// For a driver that cannot reset. True if the session can be kept all the same: the only reason
-  /// for the reset was a statement that hads does not know, and all of that driver's may be such.
+  /// Notes that the driver cannot reset. True if the session can be kept all the same, because the
+  /// only reason for the reset was a statement that hads does not know.
   bool doWithoutReset() noexcept;
   void endLoan() noexcept {
     streamId_ = 0;
     askedReadOnly_ = false;
   }
-  /// Before the link closes.
+  /// Destroys the driver's statements, which must go before its connection does.
   void dropStatements() noexcept;
 
  private:
@@ -102,7 +102,7 @@ class StatementRunner {
   /// The same while another error is on its way.
   void dropRows(const Execution& execution) noexcept;
 
-  /// Call it from a handler.
+  /// Reports the exception that is being handled as the statement's outcome, and throws it again.
   [[noreturn]] void fail(const Execution& execution);
   void finish(const Execution& execution, const std::exception_ptr& error = {});
   void report(CachedStatement& statement, const Outcome& outcome);
@@ -125,10 +125,10 @@ class StatementRunner {
   bool used_ = false;
   /// The driver reported a change before that, which the init SQL made, so its report says nothing.
   bool ignoresDriverReport_ = false;
-  /// The worst that the statements' texts have shown since then.
+  /// The strongest sign of a change in the statements' texts since it was opened or reset.
   SessionChange change_ = SessionChange::none;
   bool driverCannotReset_ = false;
-  bool changedDatabase_ = false;
+  bool outdatedStatements_ = false;
   bool askedReadOnly_ = false;
 };
 

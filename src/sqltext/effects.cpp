@@ -50,6 +50,12 @@ constexpr std::string_view kMysqlCommitters =
     "create alter drop rename truncate grant revoke lock unlock analyze check optimize repair "
     "flush reset cache install uninstall change start stop backup execute";
 
+/// The server applies these when it prepares a statement, and not again when it runs it.
+constexpr std::string_view kMysqlParserSettings =
+    "sql_mode old_mode names character charset character_set_client character_set_connection "
+    "collation_connection character_set_collations default_collation_for_utf8mb4 "
+    "div_precision_increment default_regex_flags lc_time_names time_zone";
+
 constexpr std::string_view kReadOnlySettings =
     "transaction_read_only default_transaction_read_only tx_read_only query_only";
 
@@ -64,6 +70,7 @@ class StatementReader : private SqlTokens {
   StatementReader(std::span<const SqlToken> tokens, SqlDialect dialect) noexcept
       : SqlTokens{withoutLeadingParentheses(tokens)},
         mysql_{dialect == SqlDialect::mysql},
+        postgres_{dialect == SqlDialect::postgresql},
         sqlite_{dialect == SqlDialect::sqlite} {}
 
   TransactionControl control() const noexcept {
@@ -118,7 +125,13 @@ class StatementReader : private SqlTokens {
     return known ? SessionChange::certain : SessionChange::possible;
   }
 
-  bool changesDatabase() const noexcept { return is(0, "use"); }
+  bool outdatesStatements() const noexcept {
+    if (is(0, "use")) return true;
+    if (mysql_) return is(0, "set") && has(kMysqlParserSettings);
+    // On PostgreSQL, a prepared statement does not notice that a temporary table hides its table.
+    return postgres_ && any([this](std::size_t at) { return makesTemporaryAt(at); }) &&
+           (has("create") || (has("into") && !has("insert merge")));
+  }
 
   bool asksReadOnly() const noexcept { return setsAccess("only") || touchesReadOnlySetting(); }
 
@@ -199,6 +212,7 @@ class StatementReader : private SqlTokens {
   }
 
   bool mysql_;
+  bool postgres_;
   bool sqlite_;
 };
 
@@ -209,7 +223,7 @@ void addEffects(SqlEffects& effects, const SqlPiece& piece, SqlDialect dialect) 
   const StatementReader reader{piece.tokens, dialect};
   const bool first = effects.statements == 0;
   if (piece.beginsStatement) ++effects.statements;
-  effects.changesDatabase |= reader.changesDatabase();
+  effects.outdatesStatements |= reader.outdatesStatements();
   effects.asksReadOnly |= reader.asksReadOnly();
   effects.liftsReadOnly |= reader.liftsReadOnly();
   effects.isPlainQuery = false;
@@ -240,7 +254,7 @@ void addAlternative(SqlEffects& effects, const SqlEffects& other) noexcept {
   effects.commits |= other.commits;
   effects.mayCommitImplicitly |= other.mayCommitImplicitly;
   effects.runsProcedure |= other.runsProcedure;
-  effects.changesDatabase |= other.changesDatabase;
+  effects.outdatesStatements |= other.outdatesStatements;
   effects.asksReadOnly |= other.asksReadOnly;
   effects.liftsReadOnly |= other.liftsReadOnly;
   // Refusing the text for a COMMIT that may not be one would be wrong, and so would ignoring it.

@@ -38,8 +38,8 @@ struct SqlEffects {
   bool mayCommitImplicitly = false;
   /// CALL, DO or a compound statement, which can hold anything.
   bool runsProcedure = false;
-  /// USE, after which prepared statements would still go to the old database.
-  bool changesDatabase = false;
+  /// It changes what texts mean, as USE does, and statements that are prepared would not follow.
+  bool outdatesStatements = false;
   bool asksReadOnly = false;
   bool liftsReadOnly = false;
 };

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "hads/high_available_data_source.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {
@@ -99,6 +100,66 @@ DATABASE_TEST(anyDatabase, "closing a stream early leaves its transaction whole"
     for (const Row& row : stream) REQUIRE(row.size() == 1);
   };
   CHECK_THROWS_AS(readOn(), UsageError);
+}
+
+/// Reads a few rows, and leaves the stream to its destructor.
+void breakOutOf(Connection& connection, const std::string& sql) {
+  int rows = 0;
+  for (const Row& row : connection.stream(sql)) {
+    if (row.size() == 0 || ++rows == 10) break;
+  }
+  CHECK(rows == 10);
+}
+
+DATABASE_TEST(anyDatabase, "a write that breaks out of an endless stream runs once and commits") {
+  db.createNumbers();
+  Config config;
+  config.nodes = {db.node()};
+  config.pool = single();
+  config.hooks = quiet();
+  HighAvailableDataSource source{config};
+  int runs = 0;
+  source.write([&](Connection& connection) {
+    ++runs;
+    connection.execute("INSERT INTO t VALUES (1)");
+    breakOutOf(connection, TestDatabase::endlessQuery());
+    Transaction savepoint = connection.begin();
+    connection.execute("INSERT INTO t VALUES (2)");
+    breakOutOf(connection, TestDatabase::endlessQuery());
+    savepoint.commit();
+    connection.execute("INSERT INTO t VALUES (3)");
+  });
+  CHECK(runs == 1);
+  CHECK(db.numbers() == std::vector{1, 2, 3});
+}
+
+DATABASE_TEST(postgres, "a stream that writes or locks is read to its end, and keeps its work") {
+  db.createNumbers();
+  Connection connection = db.connect();
+  Transaction transaction = connection.begin();
+  breakOutOf(connection,
+             "INSERT INTO t SELECT n FROM thousand ORDER BY n "
+             "RETURNING repeat('w', 999), n");
+  // Its last row takes longer than the half second that other destructors wait.
+  breakOutOf(connection,
+             "SELECT repeat('w', 999), pg_sleep(n / 999 * 0.7) FROM thousand FOR UPDATE");
+  CHECK_THROWS_AS(db.connect().query("SELECT n FROM thousand WHERE n = 0 FOR UPDATE NOWAIT"),
+                  SqlError);
+  transaction.commit();
+  CHECK(db.numbers().size() == 1000);
+}
+
+DATABASE_TEST(postgres, "a time limit ends the reading of a stream that cannot be cancelled") {
+  db.createNumbers();
+  Connection connection = db.pool().getConnection();
+  Transaction transaction = connection.begin();
+  connection.execute("INSERT INTO t VALUES (1)");
+  {
+    const Stream stream = connection.stream(TestDatabase::endlessQuery() + " FOR SHARE");
+    connection.setTimeout(50ms);
+  }
+  CHECK_THROWS_AS(transaction.commit(), Error);
+  CHECK(db.numbers().empty());
 }
 
 DATABASE_TEST(anyDatabase, "an error halfway through a stream is thrown, not taken for its end") {

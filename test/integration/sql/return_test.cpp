@@ -87,13 +87,18 @@ std::vector<Trace> tracesOn(const TestDatabase& db) {
                         "SELECT count(*) FROM thousand"};
   if (db.isPostgres()) {
     db.server().sql("CREATE ROLE clerk; GRANT clerk TO app");
-    return {temporary,
-            {"SET search_path = pg_catalog", "SELECT current_schema()"},
-            {"SET ROLE clerk", "SELECT current_user"},
-            {"SELECT set_config('timezone', 'Asia/Tokyo', false)", "SHOW timezone"},
-            {"SET default_transaction_isolation = serializable", "SHOW transaction_isolation"},
-            {"SELECT pg_advisory_lock(1)",
-             "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"}};
+    return {
+        temporary,
+        {"SET search_path = pg_catalog", "SELECT current_schema()"},
+        {"SET ROLE clerk", "SELECT current_user"},
+        {"SET local.tenant = 'x'", "SELECT coalesce(current_setting('local.tenant', true), '')"},
+        {"EXPLAIN ANALYZE CREATE TABLE pg_temp.thousand AS SELECT 1", temporary.query},
+        {"SELECT 1 INTO TABLE pg_temp.thousand", temporary.query},
+        {"UPDATE pg_settings SET setting = '77' WHERE name = 'work_mem'", "SHOW work_mem"},
+        {"SELECT set_config('timezone', 'Asia/Tokyo', false)", "SHOW timezone"},
+        {"SET default_transaction_isolation = serializable", "SHOW transaction_isolation"},
+        {"SELECT pg_advisory_lock(1)",
+         "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"}};
   }
   db.server().sql("CREATE ROLE clerk; GRANT clerk TO app");
   const bool mariadb = db.server().kind() == ServerKind::mariadb;
@@ -103,6 +108,9 @@ std::vector<Trace> tracesOn(const TestDatabase& db) {
           {"SET time_zone = '+09:00'", "SELECT @@time_zone"},
           {"SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE",
            mariadb ? "SELECT @@tx_isolation" : "SELECT @@transaction_isolation"},
+          {"/*!40101 */ SET @mark = 1", "SELECT @mark IS NULL"},
+          {"/*!99999 SELECT */ SET @mark = 1", "SELECT @mark IS NULL"},
+          {"/*!50001 create*/ /*!50001 temporary*/ table thousand (n INTEGER)", temporary.query},
           {"SET autocommit = 0", "SELECT @@autocommit"},
           {"SELECT @mark := 1", "SELECT @mark IS NULL"},
           {"SELECT GET_LOCK('mine', 0)", "SELECT IS_FREE_LOCK('mine')"}};
@@ -123,6 +131,22 @@ DATABASE_TEST(anyDatabase, "session state does not reach the next borrower") {
     CHECK(next.queryOne<std::string>(trace.query + " ") == baseline);
   }
   if (db.isPostgres()) CHECK(pool.stats().created == 1);
+}
+
+DATABASE_TEST(anyDatabase, "ordinary statements cause no reset") {
+  db.createTable("n INTEGER");
+  PoolConfig settings = single();
+  // It runs again with each reset, and it changes the session itself.
+  settings.initSql = {
+      "INSERT INTO t VALUES (1)",
+      db.pick("PRAGMA cache_size = 77", "SET timezone = 'Asia/Tokyo'", "SET @a = 1")};
+  PooledDataSource pool = db.pool(settings);
+  for (const char* sql : {"SELECT 1", "UPDATE t SET n = 1", "WITH c AS (SELECT 1) SELECT * FROM c",
+                          "EXPLAIN SELECT 1", "BEGIN", "CREATE INDEX t_n ON t (n)", "SELECT 1"}) {
+    pool.getConnection().execute(sql);
+  }
+  if (db.isSqlite()) CHECK_THROWS_AS(pool.getConnection().execute("SELEKT 1"), SqlError);
+  CHECK(pool.getConnection().queryOne<int>("SELECT count(*) FROM t") == 1);
 }
 
 DATABASE_TEST(anyDatabase, "a reset keeps the pool's own set-up") {

@@ -135,21 +135,6 @@ DATABASE_TEST(postgres, "without a cache, statements work through PgBouncer's tr
   CHECK(pool.stats().cacheHits == 0);
 }
 
-DATABASE_TEST(anyDatabase, "insert gives the key of its first row") {
-  db.createTable(db.pick("id INTEGER PRIMARY KEY", "id BIGSERIAL PRIMARY KEY",
-                         "id BIGINT AUTO_INCREMENT PRIMARY KEY") +
-                 ", word VARCHAR(10)");
-  Connection connection = db.connect();
-  const GeneratedKey key{"id"};
-  CHECK(connection.insert(key, "INSERT INTO t (word) VALUES (?); -- one", "a") == 1);
-  CHECK(connection.insert(key, "INSERT INTO t (word) VALUES (?), (?)", "b", "c") == 2);
-  CHECK(connection.insert(key, "INSERT INTO t (word) SELECT word FROM t WHERE id < 0") ==
-        std::nullopt);
-  if (db.isMysql()) return;
-  CHECK_THROWS_AS(connection.insert({"id\" , `id"}, "INSERT INTO t (word) VALUES ('d')"), SqlError);
-  CHECK(connection.queryOne<int>("SELECT count(*) FROM t") == 3);
-}
-
 DATABASE_TEST(anyDatabase, "a script gives every result, and stops at its first error") {
   db.createNumbers();
   Connection connection = db.connect();

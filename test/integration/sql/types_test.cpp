@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "support/paths.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {
@@ -180,6 +181,21 @@ DATABASE_TEST(anyDatabase, "every type comes back as it went in, however it is s
     CHECK(streamed == samples.size());
     transaction.rollback();
   }
+}
+
+DATABASE_TEST(server, "a single-precision number keeps its short digits, also in the command") {
+  const std::string sql = db.isPostgres() ? "SELECT 19.99::real" : "SELECT CAST(19.99 AS FLOAT)";
+  Connection connection = db.connect();
+  // A later run may get the number in binary.
+  for (int run = 0; run < 3; ++run) {
+    CHECK(connection.queryOne<std::string>(sql) == "19.99");
+    CHECK(connection.queryOne<Decimal>(sql).text() == "19.99");
+  }
+  const TempDir folder;
+  const std::string file = folder.write("db.properties", db.server().properties("db"));
+  CHECK(runOrThrow({hadsCommand(), "query", "-c", file, sql}).find("19.99\n") != std::string::npos);
+  CHECK(runOrThrow({hadsCommand(), "query", "-c", file, "--json", sql}).find("19.99]") !=
+        std::string::npos);
 }
 
 DATABASE_TEST(anyDatabase, "columns have their names and types, also without a row") {

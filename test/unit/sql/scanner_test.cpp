@@ -110,6 +110,34 @@ TEST_CASE("a semicolon in a body does not end a statement") {
   CHECK(count(postgresql, "CREATE RULE r AS ON INSERT TO t DO (SELECT 1; SELECT 2)") == 1);
 }
 
+TEST_CASE("a keyword that is used as a name neither ends nor prolongs a body") {
+  checkEffect(&SqlEffects::commits, postgresql,
+              {"CREATE FUNCTION begin() RETURNS int RETURN 1; COMMIT; SELECT 1 AS end",
+               "CREATE PROCEDURE p() BEGIN ATOMIC END; END",
+               "CREATE PROCEDURE p() BEGIN ATOMIC SELECT 1 AS case; END; END",
+               "SELECT E'a'\n'\\''; COMMIT; --'"},
+              {"CREATE PROCEDURE p() BEGIN ATOMIC SELECT 1 AS end; SELECT 2; END"});
+  checkEffect(
+      &SqlEffects::commits, sqlite,
+      {"CREATE TRIGGER begin AFTER INSERT ON t BEGIN SELECT 1; END; END", "\xef\xbb\xbf COMMIT"},
+      {"CREATE TEMP TRIGGER a AFTER INSERT ON t BEGIN SELECT 1 AS end; END"});
+  checkEffect(&SqlEffects::beginsOrEnds, mysql,
+              {"CREATE PROCEDURE p() BEGIN SELECT begin; END; COMMIT"},
+              {"CREATE PROCEDURE p() BEGIN SELECT end; COMMIT; END", "BEGIN NULL; END"});
+}
+
+TEST_CASE("a text that servers read in different ways counts as the worst of them") {
+  const Texts hidingCommit{"/*!99999 SELECT */ COMMIT", "SELECT /*!99999 ' */ 1; COMMIT; -- ' */",
+                           "/*!99999 SELECT */ /*M! COMMIT */", R"(SELECT 1 "a\"; COMMIT; -- ")",
+                           R"(SET sql_mode = ?; SELECT '\'; COMMIT; -- ')"};
+  const Texts plain{"SELECT /*!40001 SQL_NO_CACHE */ /*!80000 1, */ 2", R"(SELECT "a\"; b\" c")",
+                    R"(SELECT 'it\'s; COMMIT')"};
+  checkEffect(&SqlEffects::mayCommitImplicitly, mysql, hidingCommit, plain);
+  checkEffect(&SqlEffects::mayWrite, mysql, hidingCommit, plain);
+  checkSessionChange(mysql, hidingCommit, plain);
+  checkEffect(&SqlEffects::mayWrite, mysql, {"SELECT mine /*!99999 + */ (1)"}, {});
+}
+
 TEST_CASE("a statement may write unless it plainly only reads") {
   checkEffect(&SqlEffects::mayWrite, postgresql,
               {"insert into t values (1)", "WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d",
@@ -134,6 +162,24 @@ TEST_CASE("what outlasts a transaction calls for a reset") {
                       "LOCK TABLES t READ", "/*!40101 SET NAMES latin1 */"},
                      {"SELECT @@version", "INSERT INTO t SET n = 1"});
   checkSessionChange(sqlite, {"PRAGMA a = 1", "ATTACH 'a' AS a"}, {"VACUUM"});
+}
+
+TEST_CASE("only statements that are known to be harmless leave the session alone") {
+  checkSessionChange(
+      postgresql,
+      {"FROBNICATE", "SET local.tenant = 'x'", "SET transaction.id TO 1", "SET local = 1",
+       "EXPLAIN ANALYZE CREATE TABLE pg_temp.x AS SELECT 1", "SELECT 1 INTO TEMP x",
+       R"(CREATE TABLE "pg_temp_3".x ())", "SET LOCAL search_path = pg_temp", "UNLISTEN *"},
+      {"VALUES (1)", "SHOW all", "EXPLAIN SELECT 1", "INSERT INTO temp (n) VALUES (1)", "COMMIT",
+       "SAVEPOINT a", "SET TRANSACTION READ ONLY", "LOCK t", "DROP TABLE t", "NOTIFY a",
+       "DECLARE c CURSOR FOR SELECT 1", "SELECT * FROM pg_settings"});
+  checkSessionChange(
+      mysql,
+      {"/*!40101 */ SET @v = 1", "/*!50001 create*/ /*!50001 temporary*/ table a (n INT)",
+       "SET TRANSACTION READ ONLY", "XA START 'a'", "a: LOOP DO 1; END LOOP"},
+      {"REPLACE t VALUES (1)", "START TRANSACTION", "DO 1", "ALTER TABLE t FORCE"});
+  checkSessionChange(sqlite, {"EXPLAIN PRAGMA foreign_keys = 0", "CREATE VIEW temp.a AS SELECT 1"},
+                     {"REINDEX", "ANALYZE", "END"});
 }
 
 TEST_CASE("the statements that end a transaction are known") {

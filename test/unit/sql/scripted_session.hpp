@@ -20,6 +20,8 @@ struct DriverScript {
   std::vector<std::string> log;
   TransactionState state = TransactionState::idle;
   bool broken = false;
+  bool canReset = true;
+  bool reportsChange = false;
 
   void run(const std::string& step, Waiter& waiter) {
     log.push_back(step);
@@ -64,8 +66,10 @@ class ScriptedConnection final : public DriverConnection {
   void configure(const SessionDefaults&, Waiter&) override {}
   bool reset(Waiter& waiter) override {
     script_.run("RESET", waiter);
-    return true;
+    script_.reportsChange = false;
+    return script_.canReset;
   }
+  bool sessionChanged() const noexcept override { return script_.reportsChange; }
   void ping(Waiter&) override {}
   bool broken() const noexcept override { return script_.broken; }
   std::function<void(Waiter&)> canceller(bool endSession) const override {

@@ -60,6 +60,46 @@ TEST_CASE_FIXTURE(SessionFixture, "a borrow that runs nothing leaves the session
   CHECK(condition == Condition::needsCleaning);
 }
 
+TEST_CASE_FIXTURE(SessionFixture,
+                  "a change that the driver reports is reset, unless never is set") {
+  script.steps[kRead] = [this](Waiter&) { script.reportsChange = true; };
+  SUBCASE("auto") {
+    borrow().query(kRead);
+    CHECK(condition == Condition::needsCleaning);
+  }
+  SUBCASE("never") {
+    host->settings.resetOnReturn = ResetOnReturn::never;
+    borrow().query(kRead);
+    CHECK(condition == Condition::clean);
+  }
+}
+
+TEST_CASE_FIXTURE(SessionFixture, "an unknown statement is reset, but never costs the connection") {
+  detail::DeadlineWaiter waiter{detail::kNever};
+  borrow().execute("CREATE TABLE t (n INT)");
+  CHECK(condition == Condition::clean);
+  for (const bool canReset : {true, false}) {
+    script.canReset = canReset;
+    borrow().execute("UPSERT t");
+    CHECK(condition == Condition::needsCleaning);
+    CHECK(session->clean(waiter));
+    CHECK(script.log.back() == "RESET");
+  }
+  borrow().execute("UPSERT t");
+  CHECK(condition == Condition::clean);
+  borrow().execute("SET a = 1");
+  CHECK_FALSE(session->clean(waiter));
+}
+
+TEST_CASE_FIXTURE(SessionFixture, "a driver that may not count gets no text that is in doubt") {
+  host->dialect = SqlDialect::mysql;
+  CHECK_THROWS_AS(borrow().query("SELECT /*!80000 ?, */ ?", 1), UsageError);
+  CHECK_THROWS_AS(
+      borrow().execute("CREATE PROCEDURE a() BEGIN END; CREATE PROCEDURE b() BEGIN END"),
+      UsageError);
+  CHECK(script.log.empty());
+}
+
 TEST_CASE_FIXTURE(SessionFixture, "a dead link leaves the outcome unknown only after a write") {
   dieIn(kRead);
   dieIn(kWrite);
