@@ -12,6 +12,7 @@ foreach folder : [
   'integration/control',
   'integration/pool',
   'integration/stress',
+  'integration/differential',
   'released',
   'fuzz',
   'unit/config',

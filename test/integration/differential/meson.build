@@ -1,0 +1,7 @@
+test_suites += {
+  'integration_differential': files(
+    'differential_test.cpp',
+    'generator.cpp',
+    'subject.cpp',
+  ),
+}
