@@ -39,7 +39,7 @@ std::string_view nearest(std::string_view name, std::span<const std::string_view
                                    [&](auto a, auto b) { return distance(a) < distance(b); });
 }
 
-bool isSlipFor(std::string_view name, std::string_view known) {
+bool isMisspellingOf(std::string_view name, std::string_view known) {
   const std::size_t allowed = known.size() < 7 ? 1 : 2;
   if (name.size() > known.size() + allowed || known.size() > name.size() + allowed) return false;
   return editDistance(name, known) <= allowed;

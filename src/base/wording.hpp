@@ -9,14 +9,15 @@
 
 namespace hads::detail {
 
-/// Letters to add, drop, change or swap, whatever their case. Long texts are far from everything.
+/// How many letters must be added, dropped, changed or swapped to turn one text into the other,
+/// ignoring case. It is 64 if either has more than 63 bytes.
 std::size_t editDistance(std::string_view a, std::string_view b);
 
 /// The closest of `names`, which must not be empty.
 std::string_view nearest(std::string_view name, std::span<const std::string_view> names);
 
-/// Whether `name` is so close to `known` that it must be a slip.
-bool isSlipFor(std::string_view name, std::string_view known);
+/// Whether `name` is so close to `known` that it must be a misspelling of it.
+bool isMisspellingOf(std::string_view name, std::string_view known);
 
 /// The value in quotes if it is a short plain word or number, else "the value".
 std::string quoteValue(std::string_view value);

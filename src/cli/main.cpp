@@ -160,7 +160,7 @@ class CommandLine {
   std::string explainCommand(const std::string& word) const {
     std::string text = "there is no such command";
     for (const auto& [command, action] : actions_)
-      if (detail::isSlipFor(word, command->get_name()))
+      if (detail::isMisspellingOf(word, command->get_name()))
         return text + "; did you mean `hads " + command->get_name() + "`?";
     return text + "; `hads --help` lists them";
   }

@@ -29,11 +29,12 @@ void readSetting(Document& document, const Entry& entry, const SettingTable& tab
 }
 
 /// Reports a key such as `had.maxActive`, which is a misspelling and not another application's.
-void checkForSlip(Document& document, const Entry& entry, const SettingTable& table) {
+void checkForMisspelling(Document& document, const Entry& entry, const SettingTable& table) {
   std::string_view name = entry.key;
   const std::string_view head = ascii::takeUntil(name, '.');
-  const bool slip = isSlipFor(head, "hads") && document.find(std::string{head} + ".url") == nullptr;
-  if (slip && findSetting(table, name) != nullptr)
+  const bool misspelt =
+      isMisspellingOf(head, "hads") && document.find(std::string{head} + ".url") == nullptr;
+  if (misspelt && findSetting(table, name) != nullptr)
     document.unknownKey(entry, fmt::format("{}{}", kOwnKeys, name));
   else if (hasInvisible(entry.key) &&
            (ascii::contains(entry.key, kOwnKeys) || ascii::contains(name, "url")))
@@ -138,7 +139,7 @@ void applySettingKeys(Document& document, Settings& settings, Document::Lines& l
   const SettingTable table = allSettings(settings);
   for (const Entry& entry : document.entries()) {
     if (!isSettingKey(entry.key))
-      checkForSlip(document, entry, table);
+      checkForMisspelling(document, entry, table);
     else if (document.accept(entry))
       readSetting(document, entry, table, lines);
   }

@@ -8,6 +8,7 @@
 #include "base/wording.hpp"
 #include "config/config_file.hpp"
 #include "config/node_check.hpp"
+#include "config/spring_boot.hpp"
 #include "endpoint/driver_registry.hpp"
 #include "endpoint/expansion.hpp"
 #include "endpoint/url.hpp"
@@ -19,8 +20,8 @@ constexpr std::string_view kUrlSuffix = ".url";
 constexpr std::string_view kDriverInfix = ".driver.";
 constexpr std::size_t kLongestNodeName = 255;
 
-/// Schemes that are surely no SQL database. Any other unknown one is a fault, because a node must
-/// never drop out over a slip.
+/// Schemes that are surely no SQL database. Any other unknown one is a fault, so that a typing
+/// mistake never removes a node.
 constexpr std::string_view kForeignSchemes =
     " amqp amqps classpath dns etcd ftp ftps git grpc grpcs gs hdfs http https imap imaps kafka "
     "ldap"
@@ -79,6 +80,12 @@ std::string_view faultOfName(std::string_view name) {
   return {};
 }
 
+/// Read as a node file, a Spring Boot file has the node `spring.datasource`, with Spring's keys.
+std::string springNotice(const Entry& entry, std::string_view node, std::string_view key) {
+  if (!isSpringPrefix(node)) return {};
+  return noticeOfSpringKey({std::string{key}, entry.value}, node, dialectOf(SettingsDialect::hads));
+}
+
 class NodeReader {
  public:
   NodeReader(Document& document, const Settings& settings)
@@ -106,7 +113,7 @@ class NodeReader {
   }
 
  private:
-  /// As driver options they yield to a node's own keys and to its URL.
+  /// They are passed as driver options, so that a node's own keys and its URL win over them.
   void share(const Credentials& credentials) {
     if (!credentials.username.empty()) driverOptions_["user"] = credentials.username;
     if (!credentials.password.empty()) driverOptions_["password"] = credentials.password;
@@ -153,7 +160,7 @@ class NodeReader {
     if (leaf == "url" && isDatabaseUrl(entry.value))
       document_.fault(entry.line, url + " cannot be a list; give each host a node of its own");
     else if (lostSeparator ||
-             (leaf != "uri" && isSlipFor(leaf, "url") && isDatabaseUrl(entry.value)))
+             (leaf != "uri" && isMisspellingOf(leaf, "url") && isDatabaseUrl(entry.value)))
       document_.unknownKey(entry, url);
     else if (stems_.contains(stemOf(owner)) && document_.find(url) == nullptr &&
              orphans_.insert(owner).second)
@@ -173,7 +180,9 @@ class NodeReader {
       if (!document_.accept(*entry)) continue;
       const std::string_view key =
           withoutIndex(std::string_view{entry->key}.substr(name.size() + 1));
-      if (const Setting* const setting = findSetting(own, key)) {
+      if (const std::string notice = springNotice(*entry, name, key); !notice.empty()) {
+        document_.warn(entry->line, notice);
+      } else if (const Setting* const setting = findSetting(own, key)) {
         document_.assign(*entry, key, *setting, lines);
       } else if (const Setting* const shared = findSetting(overrides, key)) {
         if (document_.assign(*entry, key, *shared, lines))
@@ -191,7 +200,7 @@ class NodeReader {
 
   void reportUnknown(const Entry& entry, std::string_view name, std::string_view key) {
     const auto meant = std::ranges::find_if(keyNames_, [key](std::string_view known) {
-      return isSlipFor(key, known) ||
+      return isMisspellingOf(key, known) ||
              (known == "password" && key.starts_with(known) && key.size() > known.size() &&
               !ascii::contains("-_", key.substr(known.size(), 1)));
     });

@@ -59,6 +59,11 @@ bool holdsPlaceholder(const Entry& entry) {
   return false;
 }
 
+bool isForLogin(const Entry& entry) {
+  const std::string key = ascii::lower(entry.key);
+  return key.ends_with("url") || key.ends_with("username") || key.ends_with("password");
+}
+
 /// As in Spring, `shop.db-url` also finds `SHOP_DB_URL`.
 const char* findVariable(std::string name) {
   if (const char* const value = secure_getenv(name.c_str())) return value;
@@ -157,7 +162,7 @@ std::vector<Entry> withPlaceholdersReplaced(std::vector<Entry> entries,
         "has a ${{..}} placeholder, which is not expanded; set {}=true to fill it from the "
         "environment, or false if it is plain text",
         rules.switchKeys.front());
-    entry.placeholderIsFault = rules.springFile;
+    entry.placeholderIsFault = rules.springFile && isForLogin(entry);
   }
   return entries;
 }

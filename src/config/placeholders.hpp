@@ -14,7 +14,8 @@ struct PlaceholderRules {
   /// What holds if the entries have none of those keys.
   std::optional<bool> inherited;
   Origin origin;
-  /// In Spring's own file a placeholder is never plain text, so leaving one is a fault.
+  /// In Spring's own file a placeholder is never plain text, so one that stays in a URL, user name
+  /// or password is a fault.
   bool springFile = false;
 };
 

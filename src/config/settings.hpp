@@ -80,7 +80,7 @@ struct Setting {
 
     std::string_view name{};
     Duration bareUnit{};
-    /// What stands for a negative number, and for zero. Empty if it means the same here.
+    /// The values that replace a negative number and zero. Empty to take the number as it is.
     std::string_view ifNegative{};
     std::string_view ifZero{};
     /// For a boolean that says the opposite.

@@ -30,7 +30,10 @@ std::string valueOfFile(const std::string& path) {
   const std::string bytes = readFile(path, kMaxExpansion);
   try {
     const std::string_view text = plainText(bytes);
-    return std::string{text.substr(0, text.find_last_not_of("\r\n") + 1)};
+    // Blank lines at the end are dropped. Blanks on the last line of text may be part of a
+    // password.
+    const std::size_t afterText = text.find_last_not_of(" \t\r\n") + 1;
+    return std::string{text.substr(0, text.find_first_of("\r\n", afterText))};
   } catch (const SyntaxError& error) {
     throw ConfigError{fmt::format("cannot read {}: {}", printable(path), error.cause())};
   }

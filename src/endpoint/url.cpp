@@ -8,7 +8,7 @@
 #include "base/ascii.hpp"
 
 // A password typed without escapes spills into the parts that follow it, and those are shown in
-// messages. So whatever looks like such a spill is refused.
+// messages. So a URL in which that may have happened is refused.
 
 namespace hads::detail {
 namespace {

@@ -6,7 +6,7 @@
 
 namespace hads {
 
-// A source is never let go of under the lock: closing one runs the application's hooks.
+// A source is never released under the lock, because closing one runs the application's hooks.
 
 void DataSourceRegistry::add(const std::string& name, std::shared_ptr<DataSource> source) {
   if (!source)

@@ -114,6 +114,19 @@ TEST_CASE("the factory's notices reach the hooks once") {
   CHECK(notices[1] == "maxLag has no effect unless type is highAvailable");
 }
 
+TEST_CASE("a skipped parameter that may change results is logged as a warning") {
+  const TempDir dir;
+  for (const char* key : {"url", "a.url"}) {
+    std::atomic<bool> warned = false;
+    const auto log = [&warned](const Event& event) {
+      if (event.message == Holds{"date_class"}) warned = event.severity == Severity::warning;
+    };
+    const auto source = makeDataSource({{key, newDatabase(dir, "a") + "&date_class=text"}},
+                                       {.hooks = {.log = log}});
+    CHECK(eventually([&] { return warned.load(); }));
+  }
+}
+
 TEST_CASE("the factory refuses properties that name no database, or two kinds of source") {
   const auto fault = [](const Properties& given) {
     return faultOf([&] { makeDataSource(given); });

@@ -208,6 +208,14 @@ TEST_CASE("schema is a script for Spring Boot, and a schema for the pool") {
   CHECK(schemaOf("spring.datasource.", "hads.schema=shop") == "shop");
 }
 
+TEST_CASE("Spring Boot's keys also get a notice when its file is read as a node file") {
+  const detail::FileContent content = contentOf(
+      "spring.datasource.url=sqlite:a\nspring.datasource.initialize=true\n"
+      "spring.datasource.schema=classpath:tables.sql");
+  CHECK(content.nodes.at(0).pool.empty());
+  CHECK(content.warnings.size() == 2);
+}
+
 TEST_CASE("in a Spring file the pool's own section wins, in any order and spelling") {
   const detail::FileContent content =
       springRecipe(SettingsDialect::druid,

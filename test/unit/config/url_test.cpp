@@ -75,6 +75,8 @@ TEST_CASE("references expand in local files only, and are read again each time")
                   .directory = dir.path()};
   dir.write("secret", "\xEF\xBB\xBFone \r\n");
   CHECK(partsOf(detail::resolveEndpoint(node)) == "mysql|app|one |h||d");
+  dir.write("secret", "tiger \r\n  \r\n");
+  CHECK(detail::resolveEndpoint(node).password == "tiger ");
   dir.write("secret", "${env:HADS_TEST_USER}");
   CHECK(detail::resolveEndpoint(node).password == "${env:HADS_TEST_USER}");
   for (const Origin origin : {Origin::code, Origin::remote}) {
