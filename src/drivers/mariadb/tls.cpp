@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdio>
 #include <string>
 #include <string_view>
 
@@ -67,7 +68,7 @@ bool lookUp(Function& function, const char* name) noexcept {
 const OpenSsl& openSsl() noexcept {
   static const OpenSsl functions = [] {
     const char* package = nullptr;
-    mariadb_get_infov(nullptr, MARIADB_TLS_LIBRARY, &package);
+    mariadb_get_infov(nullptr, MARIADB_TLS_LIBRARY, static_cast<void*>(&package));
     OpenSsl api;
     api.found = package != nullptr && std::string_view{package}.starts_with("OpenSSL") &&
                 lookUp(api.setVerify, "SSL_set_verify") &&
@@ -111,7 +112,7 @@ int verifyServer(TlsSession* session, unsigned /*libraryChecks*/) noexcept {
   net.last_errno = why == nullptr ? 0 : kTlsFailure;
   net.last_error[0] = '\0';
   if (why == nullptr) return 0;
-  *fmt::format_to_n(net.last_error, sizeof net.last_error - 1, "TLS/SSL error: {}", why).out = '\0';
+  std::snprintf(net.last_error, sizeof net.last_error, "TLS/SSL error: %s", why);
   return 1;
 }
 

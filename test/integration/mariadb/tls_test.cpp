@@ -51,9 +51,10 @@ void checkEachMode(const std::string& url, bool trusted, bool named) {
                                                         {"VERIFY_CA" + ca, trusted},
                                                         {"VERIFY_IDENTITY" + ca, trusted && named},
                                                         {"VERIFY_IDENTITY", false}};
-  CHECK_FALSE(isEncrypted(url + "?sslMode=DISABLED"));
+  const std::string prefix = url + "?sslMode=";
+  CHECK_FALSE(isEncrypted(prefix + "DISABLED"));
   for (const auto& [mode, accepted] : modes) {
-    const std::string withMode = url + ("?sslMode=" + mode);
+    const std::string withMode = prefix + mode;
     CAPTURE(withMode);
     if (accepted) {
       CHECK(isEncrypted(withMode));
