@@ -182,19 +182,22 @@ TEST_CASE("a PostgreSQL token of 0.1 is satisfied only by its own cluster") {
   CHECK(satisfies(*server, "postgresql.token", kPatience));
 }
 
+/// Commits the transaction with this number of the server that the stored token came from.
+void commitNumbered(const DatabaseServer& server, const std::string& number) {
+  const std::string setGtid =
+      server.kind() == ServerKind::mariadb
+          ? "SET server_id = 1, gtid_seq_no = " + number
+          : "SET gtid_next = '594ab565-0122-11f2-823c-02fc00000001:" + number + "'";
+  server.sql(setGtid + "; CREATE TABLE t" + number + " (n INT)");
+}
+
 TEST_CASE("a MariaDB or MySQL token of 0.1 is satisfied only once its transaction is there") {
   for (const ServerKind kind : mysqlKinds()) {
     CAPTURE(kindName(kind));
     const auto server = startServer(kind);
-    const auto commitAs = [&](const std::string& number) {
-      server->sql((kind == ServerKind::mariadb
-                       ? "SET server_id = 1, gtid_seq_no = " + number
-                       : "SET gtid_next = '594ab565-0122-11f2-823c-02fc00000001:" + number + "'") +
-                  "; CREATE TABLE t" + number + " (n INT)");
-    };
-    commitAs("2");
+    commitNumbered(*server, "2");
     CHECK_FALSE(satisfies(*server, kindName(kind) + ".token", 300ms));
-    commitAs("3");
+    commitNumbered(*server, "3");
     CHECK(satisfies(*server, kindName(kind) + ".token", kPatience));
   }
 }
