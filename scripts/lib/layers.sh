@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The direction of includes between the library's folders. docs/architecture.md describes the layers.
+# The direction of includes between the library's folders, which scripts/lint checks.
 
 # A file may include its own folder and those on earlier lines. Folders that share a line do not
 # include each other. A subfolder belongs to its parent.

@@ -7,8 +7,8 @@ readonly features=(postgresql mariadb zookeeper zeromq prometheus)
 feature_options() { printf -- "-D%s=$1 " "${features[@]}"; }
 
 # Usage: build_in DIR OPTION... [-- TARGET...]
-# Several scripts share a folder, so every option that one of them changes is given each time. A
-# second build of the same folder waits for the first.
+# Several scripts share a folder, so each call resets the options that another script may have set.
+# A second build of the same folder waits for the first.
 build_in() {
   local dir=$1 options
   read -ra options <<<"$(feature_options enabled)"

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Runs checks, each into a log of its own, and adds up their results.
 
-# Prints "PASSED FAILED" for a log and the exit code of what wrote it. What reports no counts is one
-# test, and what fails without saying so, as in a crash, has one failure.
+# Prints "PASSED FAILED", given a command's log and exit code. A command that prints no counts is one
+# test. A command that fails without reporting a failed test, as in a crash, counts as one failure.
 count_results() {
   local log=$1 status=$2 passed failed
   read -r passed failed < <(sed -nE \

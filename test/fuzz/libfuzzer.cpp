@@ -1,4 +1,4 @@
-// libFuzzer's way in. HADS_FUZZ_TARGET names the target: see scripts/fuzz.
+// The entry point for libFuzzer. HADS_FUZZ_TARGET names the target: see scripts/fuzz.
 
 #include <cstddef>
 #include <cstdint>

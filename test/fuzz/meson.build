@@ -1,7 +1,8 @@
 fuzz_sources = files('libfuzzer.cpp', 'targets.cpp')
 test_suites += {'fuzz_seeds': fuzz_sources + files('seeds_test.cpp')}
 
-# For scripts/fuzz, which builds with clang.
+# scripts/fuzz builds this with instrumentation. test/packaging/check links it without, to check that
+# it still builds.
 if cpp.get_id() == 'clang'
   executable(
     'fuzzer',
