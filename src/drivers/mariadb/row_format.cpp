@@ -7,6 +7,7 @@
 #include <charconv>
 #include <limits>
 
+#include "base/shortest_float.hpp"
 #include "drivers/mariadb/packet_reader.hpp"
 
 namespace hads::detail::mariadb {
@@ -86,17 +87,7 @@ ColumnKind columnKind(const MYSQL_FIELD& field) noexcept {
   }
 }
 
-/// The double with the float's shortest digits, so that 19.99 does not read as 19.989999771118164.
-Value realOf(float single) noexcept {
-  std::array<char, 32> digits{};
-  const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), single,
-                                  std::chars_format::scientific)
-                        .ptr;
-  double real = single;
-  std::from_chars(digits.data(), end, real);
-  // Rounding twice takes a very few floats to their neighbour.
-  return Value::real(static_cast<float>(real) == single ? real : single);
-}
+Value realOf(float single) noexcept { return Value::real(withShortestDigits(single)); }
 
 void addUnsigned(std::uint64_t value, ResultWriter& out) {
   if (value > std::numeric_limits<std::int64_t>::max()) [[unlikely]] {

@@ -3,13 +3,12 @@
 #include <endian.h>
 #include <fmt/format.h>
 
-#include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "base/shortest_float.hpp"
 #include "drivers/postgresql/type_ids.hpp"
 
 namespace hads::detail::pg {
@@ -51,15 +50,7 @@ bool isPlainText(Oid type) noexcept {
 
 }  // namespace
 
-Value realCell(float number) noexcept {
-  std::array<char, 32> digits;
-  const char* const end =
-      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::scientific).ptr;
-  double same = number;
-  std::from_chars(digits.data(), end, same);
-  // Rounding twice can give a neighbouring float, as it does for 7.038531e-26.
-  return realCell(static_cast<float>(same) == number ? same : double{number});
-}
+Value realCell(float number) noexcept { return realCell(withShortestDigits(number)); }
 
 Value realCell(double number) noexcept {
   // Only the binary format shows the sign of a NaN.

@@ -145,7 +145,8 @@ class PostgresConnection final : public DriverConnection {
     const std::string path =
         defaults.schema.empty() ? target_->searchPath : quotedName(defaults.schema);
     if (!path.empty()) baseline.settings.emplace_back("search_path", path);
-    if (introduction_->roundsFloats) baseline.settings.emplace_back("extra_float_digits", "3");
+    if (introduction_ && introduction_->roundsFloats)
+      baseline.settings.emplace_back("extra_float_digits", "3");
     if (!backend_.wire.reported("DateStyle").starts_with("ISO")) {
       baseline.settings.emplace_back("DateStyle", "ISO");
     }

@@ -26,7 +26,8 @@ void requireTlsFiles(const Target& target) {
   }
 }
 
-/// Given addresses, libpq looks nothing up. It still needs the name, to check certificates.
+/// Resolves the host here, because libpq would block. It still gets the name, to check
+/// certificates.
 void addAddresses(Target& target, Waiter& waiter) {
   const std::string host{target["host"]};
   if (host.empty() || host.find_first_of("/@") == 0 || !target["hostaddr"].empty()) return;
@@ -35,7 +36,8 @@ void addAddresses(Target& target, Waiter& waiter) {
   target.keywords["host"] = fmt::to_string(fmt::join(std::vector(addresses.size(), host), ","));
 }
 
-/// Unlike libpq's arrays of keywords, this form keeps an empty value from being filled in.
+/// With arrays of keywords, libpq would fill an empty value from the environment. With this string
+/// it does not.
 std::string connectionString(const Target& target) {
   std::string text;
   for (const auto& [keyword, value] : target.keywords) {
@@ -66,7 +68,7 @@ void shakeHands(PGconn* connection, Waiter& waiter) {
 Handle dial(Target target, Waiter& waiter) {
   requireTlsFiles(target);
   addAddresses(target, waiter);
-  // With none, OpenSSL would ask for the password of an encrypted key on the terminal.
+  // Without a password, OpenSSL would prompt on the terminal for that of an encrypted key.
   if (target["sslpassword"].empty()) target.keywords["sslpassword"] = "none";
 
   Handle connection{PQconnectStart(connectionString(target).c_str())};

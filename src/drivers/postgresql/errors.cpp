@@ -55,7 +55,7 @@ bool isServerFault(const PGresult* report, std::string_view code) noexcept {
          code == "53200";
 }
 
-/// By how the SQLSTATE starts. Any other code is a refusal that will be repeated.
+/// Why a login failed, by how its SQLSTATE starts. With any other code, waiting will not help.
 constexpr auto kReasonsByCode = std::to_array<std::pair<std::string_view, Reason>>({
     {"28", Reason::credentials},
     {"53", Reason::full},
@@ -65,7 +65,8 @@ constexpr auto kReasonsByCode = std::to_array<std::pair<std::string_view, Reason
     {"XX", Reason::refused},
 });
 
-/// libpq's own failures have no code, and PgBouncer gives all of its the same one. In order.
+/// libpq's own failures have no code, and all of PgBouncer's have 08P01, so their text decides. The
+/// first match wins.
 constexpr auto kReasonsByText = std::to_array<std::pair<std::string_view, Reason>>({
     {"authentication failed", Reason::credentials},
     {"no more connections allowed", Reason::full},

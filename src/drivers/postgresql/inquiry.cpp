@@ -60,7 +60,7 @@ Result askRow(Backend& backend, std::string sql, Waiter& waiter) {
 }
 
 ServerStatus askFullStatus(Backend& backend, Waiter& waiter) {
-  // A promotion between the two halves lets the second answer, where the other order lets neither.
+  // The standby's half comes first. In the other order, a promotion between the two gives no row.
   const std::string sql = fmt::format(R"(
     SELECT *, {}, current_setting('port') || '-' || extract(epoch FROM pg_postmaster_start_time()),
       {}

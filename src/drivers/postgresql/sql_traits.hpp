@@ -39,7 +39,7 @@ struct SqlTraits {
 /// The most parameters that the protocol allows in one statement.
 constexpr std::size_t kMostParameters = 65535;
 
-SqlTraits traitsOf(std::string_view sql, bool backslashEscapes);
+SqlTraits traitsOf(std::string_view text, bool backslashEscapes);
 
 /// Whether `word`, given in lower case, is anywhere in the text, in any case.
 bool mentions(std::string_view sql, std::string_view word) noexcept;

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <linux/tcp.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -40,6 +41,16 @@ bool endsSession(const PGresult* report) noexcept {
 }
 
 }  // namespace
+
+void Clearer::operator()(PGresult* result) const noexcept {
+  constexpr std::size_t kHuge = std::size_t{16} << 20;
+  [[maybe_unused]] const bool huge = PQresultMemorySize(result) >= kHuge;
+  PQclear(result);
+#ifdef __GLIBC__
+  // A result is many small blocks, whose pages glibc would keep for each thread that has read one.
+  if (huge) malloc_trim(0);
+#endif
+}
 
 Wire::Wire(Handle handle) noexcept
     : handle_{std::move(handle)}, tls_{PQsslStruct(get(), "OpenSSL")} {

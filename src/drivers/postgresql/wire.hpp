@@ -14,7 +14,7 @@
 namespace hads::detail::pg {
 
 struct Clearer {
-  void operator()(PGresult* result) const noexcept { PQclear(result); }
+  void operator()(PGresult* result) const noexcept;
 };
 using Result = std::unique_ptr<PGresult, Clearer>;
 
