@@ -142,7 +142,7 @@ void Database::examine(Waiter& waiter) {
   waitsForLocks_ = true;
 }
 
-bool Database::schemaIsIntact() noexcept {
+bool Database::schemaIsIntact() const noexcept {
   // Cached pages could hide the damage, or keep it after the file has been repaired.
   sqlite3_db_release_memory(handle());
   const int primary = sqlite3_exec(handle(), kReadSchema, nullptr, nullptr, nullptr) & 0xff;

@@ -93,7 +93,7 @@ class Database {
   static int onProgress(void* self) noexcept;
 
   bool finish(sqlite3_stmt* statement, int code);
-  bool schemaIsIntact() noexcept;
+  bool schemaIsIntact() const noexcept;
   void requireSound();
   [[noreturn]] void lose(std::string_view cause, bool cleanly);
 
