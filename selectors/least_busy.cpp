@@ -7,7 +7,9 @@ class LeastBusySelector final : public DataSourceSelector {
  public:
   std::size_t select(const Candidates& candidates) override {
     const std::size_t first = candidates.pickFree();
-    const std::size_t second = candidates.pick();
+    if (candidates.size() == 1) return first;
+    std::size_t second = candidates.pick();
+    if (second == first) second = (first + 1) % candidates.size();
     // A near tie goes to the first, so that idle nodes share traffic by weight and not by noise.
     const bool better = 5 * cost(candidates, second) < 4 * cost(candidates, first);
     return better && candidates.hasFree(second) ? second : first;

@@ -130,6 +130,10 @@ struct NodeConfig {
   /// Where relative paths start. Empty for the working directory.
   std::string directory{};
 
+  /// The nodes of one cluster hold the same data and have one primary. Those that name none are
+  /// one cluster too.
+  std::string cluster{};
+
   bool operator==(const NodeConfig&) const = default;
 };
 
@@ -144,6 +148,10 @@ struct HealthConfig {
   /// How long a node that returns takes to reach its full weight.
   Duration rampUp = std::chrono::seconds{2};
   Duration maxFlapPenalty = std::chrono::seconds{30};
+  /// Sends a statement of a `read` to a second node when it is far later than usual.
+  bool hedging = true;
+  /// Takes the traffic off a node that is far slower than another, or fails where that does not.
+  bool outlierDetection = true;
 };
 
 struct ControlConfig {

@@ -24,7 +24,7 @@ namespace hads {
 
 namespace detail {
 class CallScope;
-class Lease;
+class SessionRef;
 class Session;
 struct ConnectionAccess;
 
@@ -111,12 +111,12 @@ class HADS_API Statement {
  private:
   friend class Connection;
 
-  Statement(std::shared_ptr<detail::Lease> lease, std::string_view sql)
-      : lease_{std::move(lease)}, sql_{sql} {}
+  Statement(std::shared_ptr<detail::SessionRef> ref, std::string_view sql)
+      : sessionRef_{std::move(ref)}, sql_{sql} {}
 
   ResultSet run(detail::Parameters values);
 
-  std::shared_ptr<detail::Lease> lease_;
+  std::shared_ptr<detail::SessionRef> sessionRef_;
   std::string sql_;
 };
 
@@ -165,12 +165,12 @@ class HADS_API Stream {
  private:
   friend class Connection;
 
-  Stream(std::shared_ptr<detail::Lease> lease, std::uint64_t id, ResultSet first) noexcept;
+  Stream(std::shared_ptr<detail::SessionRef> ref, std::uint64_t id, ResultSet first) noexcept;
 
   void show(ResultSet rows) noexcept;
   void abandon() noexcept;
 
-  std::shared_ptr<detail::Lease> lease_;
+  std::shared_ptr<detail::SessionRef> sessionRef_;
   /// Zero once it has ended.
   std::uint64_t id_;
   Row row_;
@@ -196,12 +196,12 @@ class HADS_API Transaction {
  private:
   friend class Connection;
 
-  Transaction(std::shared_ptr<detail::Lease> lease, std::uint64_t id) noexcept
-      : lease_{std::move(lease)}, id_{id} {}
+  Transaction(std::shared_ptr<detail::SessionRef> ref, std::uint64_t id) noexcept
+      : sessionRef_{std::move(ref)}, id_{id} {}
 
   void abandon() noexcept;
 
-  std::shared_ptr<detail::Lease> lease_;
+  std::shared_ptr<detail::SessionRef> sessionRef_;
   std::uint64_t id_;
 };
 

@@ -33,6 +33,8 @@ enum class EventKind {
   configuration,  ///< A notice or a fault from a file, a znode or a listener.
   control,
   internalError,  ///< A callback threw, or the process ran out of threads or descriptors.
+  nodeOutlier,    ///< It answers probes, but serves reads far worse than another node does.
+  cancelFailed,   ///< A statement or session could not be stopped, and may still be running.
 };
 
 /// A decision or a problem, with its reason. It holds no password.

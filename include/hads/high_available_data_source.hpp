@@ -20,6 +20,7 @@
 namespace hads {
 
 namespace detail {
+class CallContext;
 class Router;
 struct RouterParts;
 
@@ -43,7 +44,8 @@ class HADS_API HighAvailableDataSource final : public DataSource {
       const Options& options = {}, std::source_location where = std::source_location::current());
 
   /// Runs read-only work and returns its result. If the node fails, the work runs again on
-  /// another, so it must be safe to repeat. A write inside it is refused.
+  /// another, so it must be safe to repeat. A late statement may be sent to a second node too.
+  /// A write inside it is refused.
   template <class Function>
   auto read(Function&& work, const Options& options = {},
             std::source_location where = std::source_location::current()) {
@@ -52,6 +54,8 @@ class HADS_API HighAvailableDataSource final : public DataSource {
 
   /// Runs the work as one transaction on the primary and returns its result. The work runs again
   /// only when it surely did not commit. An exception from it rolls the transaction back.
+  /// Inside other work it is a transaction of its own, and once it may have committed, the work
+  /// around it does not run again.
   template <class Function>
   auto write(Function&& work, const Options& options = {},
              std::source_location where = std::source_location::current()) {
@@ -110,6 +114,7 @@ class HADS_API HighAvailableDataSource final : public DataSource {
 
   std::unique_ptr<detail::RouterParts> parts_;
   detail::Router* router_ = nullptr;
+  detail::CallContext* calls_ = nullptr;
 };
 
 /// Sets the target of this thread's borrows from one data source, and restores the previous one

@@ -49,21 +49,27 @@ class HADS_API WriteToken {
 };
 
 /// Options of one `getConnection`, `read` or `write`. What it refers to must outlive that call.
+/// A call made inside the work of a `read` or `write` is also bound by that call's timeout and stop
+/// token.
 struct Options {
-  /// The node or group to use.
+  /// The node, group or cluster to use.
   std::string_view target{};
-  /// For `getConnection`; `read` and `write` imply their own.
+  /// `Access::write` sends a `read` to the primary. A `write` refuses `Access::read`.
   Access access = Access::any;
   /// Replaces `maxWait`. On `read` and `write` it also limits the statements.
   std::optional<Duration> timeout{};
   /// Ends the wait for a connection and, on `read` and `write`, the statements.
   std::stop_token stop{};
-  /// For `write`: the level of its transaction.
+  /// The level of a `write`'s transaction. With it, a `read` runs as one read-only transaction. On
+  /// a borrowed connection, it is the level of each transaction that names none.
   Isolation isolation = Isolation::serverDefault;
-  /// For `write`: receives the token of the commit.
+  /// Receives the token of a `write`'s commit. A `read` first waits for the token that is there,
+  /// then moves it on to what its server had applied. `getConnection` refuses it.
   WriteToken* token = nullptr;
-  /// For `read`: run only where this write is visible.
+  /// Use only a node on which this write is visible.
   const WriteToken* after = nullptr;
+  /// False keeps each statement of a `read` on one node, however late it is.
+  bool hedge = true;
 };
 
 }  // namespace hads

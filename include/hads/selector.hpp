@@ -55,8 +55,10 @@ class HADS_API Candidates {
   mutable std::chrono::steady_clock::time_point now_{};
 };
 
-/// Chooses the node for each borrow. It is called from many threads at once, and again every few
-/// milliseconds while a borrow waits. It should be quick, and must not use the data source.
+/// Chooses the node for each borrow. It is called from many threads at once. While a borrow waits,
+/// it is asked again, at growing intervals, until the borrow is queued at every candidate. It is
+/// also asked for the node of a retry or a hedge. It should be quick, and must not use the data
+/// source.
 class HADS_API DataSourceSelector {
  public:
   /// From `select`: none of these will do, so the borrow waits.
@@ -77,7 +79,7 @@ HADS_API std::shared_ptr<DataSourceSelector> stickyRandomSelector(
     Duration period = std::chrono::seconds{5});
 /// The target, else the node or group called `default`.
 HADS_API std::shared_ptr<DataSourceSelector> byNameSelector();
-/// The better of two random nodes, by connections in use and latency.
+/// The better of two different random nodes, by connections in use and latency.
 HADS_API std::shared_ptr<DataSourceSelector> leastBusySelector();
 
 }  // namespace hads

@@ -78,6 +78,9 @@ struct PoolStats {
 
   /// Longest first.
   std::vector<Holder> holders{};
+
+  /// Statements that were left to finish, because the budget for cancels was spent.
+  std::uint64_t cancelsRefused = 0;
 };
 
 enum class NodeState {
@@ -112,12 +115,27 @@ struct NodeStatus {
   /// How often it went down.
   std::uint64_t failures = 0;
   PoolStats pool;
+  /// Empty if it names none.
+  std::string cluster{};
+  /// Whether it is suspect for serving far worse than another node, and how often it has been.
+  bool outlier = false;
+  std::uint64_t timesOutlier = 0;
+};
+
+struct ClusterStatus {
+  /// Empty for the nodes that name no cluster.
+  std::string name{};
+  /// The node that takes writes. When there is none, `whyNoPrimary` has the reason.
+  std::string primary{};
+  std::string whyNoPrimary{};
+  std::uint64_t failovers = 0;
 };
 
 struct Status {
   /// By name. A name stands twice while a replaced node is finishing its work.
   std::vector<NodeStatus> nodes;
-  /// The node that takes writes. When there is none, `whyNoPrimary` has the reason.
+  /// The node that takes writes. When there is none, `whyNoPrimary` has the reason. With several
+  /// clusters there is none: see `clusters`.
   std::string primary;
   std::string whyNoPrimary;
 
@@ -128,6 +146,20 @@ struct Status {
   /// Calls that ended in `Unavailable`, and writes that ended in `OutcomeUnknown`.
   std::uint64_t unavailable = 0;
   std::uint64_t unknownOutcomes = 0;
+
+  /// Those of the unavailable calls that were not sent because too little of their time was left.
+  std::uint64_t shed = 0;
+  /// Statements that were sent to a second node, and those of them that it answered first.
+  std::uint64_t hedges = 0;
+  std::uint64_t hedgesWon = 0;
+  /// Hedges, and retries after a timeout, that were left out because their budget was spent.
+  std::uint64_t hedgesRefused = 0;
+  std::uint64_t retriesRefused = 0;
+  /// Events that were dropped from a flood of their kind.
+  std::uint64_t eventsDropped = 0;
+
+  /// By name.
+  std::vector<ClusterStatus> clusters{};
 };
 
 HADS_API std::string_view toString(NodeState state) noexcept;

@@ -17,8 +17,8 @@ namespace hads::detail::zookeeper {
 namespace {
 
 constexpr std::array<std::string_view, 3> kPlaceholders{"host", "port", "database"};
-constexpr std::array<std::string_view, 7> kOtherFields{"url",   "username", "password", "weight",
-                                                       "group", "priority", "role"};
+constexpr std::array<std::string_view, 8> kOtherFields{"url",   "username", "password", "weight",
+                                                       "group", "priority", "role",     "cluster"};
 
 template <class Names>
 bool isAmong(const Names& names, std::string_view name) {
@@ -169,7 +169,8 @@ NodeConfig ZnodeFormat::nodeOf(const std::string& znode, const Properties& field
                   .group = fieldOf(fields, "group"),
                   .priority = numberOf(fields, "priority", 0),
                   .role = roleOf(fields),
-                  .origin = Origin::remote};
+                  .origin = Origin::remote,
+                  .cluster = fieldOf(fields, "cluster")};
   if (node.url.empty()) {
     if (template_.empty()) throw ConfigError{"it has no url, and no urlTemplate is set"};
     // The template is the application's own, so the files that it names are allowed.

@@ -1,6 +1,7 @@
 hads_sources += files(
   'error.cpp',
   'fork.cpp',
+  'latency_profile.cpp',
   'local_file.cpp',
   'names.cpp',
   'plain_text.cpp',

@@ -26,7 +26,8 @@ std::string_view toString(EventKind kind) noexcept {
   return nameOf(kind, "nodeAdded", "nodeChanged", "nodeRemoved", "nodeUp", "nodeSuspect",
                 "nodeDown", "nodeDrained", "nodeResumed", "primaryChanged", "writesRefused",
                 "replicaLag", "retry", "commitSettled", "connectFailed", "connectionDropped",
-                "leak", "slowQuery", "configuration", "control", "internalError");
+                "leak", "slowQuery", "configuration", "control", "internalError", "nodeOutlier",
+                "cancelFailed");
 }
 
 std::string_view toString(Role role) noexcept { return nameOf(role, "auto", "primary", "replica"); }

@@ -62,17 +62,34 @@ void CommitTable::create(Connection& connection, SqlDialect dialect) const {
   connection.commit();
 }
 
-bool CommitTable::pruningDue() noexcept {
+bool CommitTable::startPruning(std::uint64_t node) {
+  if (retention_ == Duration::zero()) return false;
   const TimePoint now = coarseNow();
-  TimePoint due = pruneAt_;
-  const Duration period = std::min<Duration>(retention_ / 10, std::chrono::minutes{1});
-  return retention_ > Duration::zero() && now >= due &&
-         pruneAt_.compare_exchange_strong(due, now + period);
+  const std::lock_guard lock{mutex_};
+  std::erase_if(pruneAt_, [now](const auto& entry) { return entry.second <= now; });
+  return pruneAt_.try_emplace(node, kNever).second;
 }
 
-void CommitTable::prune(Connection& connection) const {
-  connection.execute(fmt::format("DELETE FROM {} WHERE id < ?", name_), markerStamp(retention_));
+void CommitTable::pruningEnded(std::uint64_t node) {
+  const std::lock_guard lock{mutex_};
+  pruneAt_[node] = coarseNow() + std::min<Duration>(retention_ / 10, std::chrono::minutes{1});
+}
+
+bool CommitTable::prunePart(Connection& connection, SqlDialect dialect) const {
+  constexpr int kRowsInAPart = 2000;
+  const std::string expiredBefore = markerStamp(retention_);
+  std::optional<std::string> partEnd;
+  // Of another database, hads does not know how it spells LIMIT.
+  if (dialect != SqlDialect::standard) {
+    partEnd = connection.queryOptional<std::string>(
+        fmt::format("SELECT id FROM {} WHERE id < ? ORDER BY id LIMIT 1 OFFSET {}", name_,
+                    kRowsInAPart),
+        expiredBefore);
+  }
+  const std::uint64_t deleted = connection.execute(
+      fmt::format("DELETE FROM {} WHERE id < ?", name_), partEnd.value_or(expiredBefore));
   connection.commit();
+  return partEnd && deleted > 0;
 }
 
 }  // namespace hads::detail

@@ -1,7 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "base/clock.hpp"
@@ -34,15 +36,19 @@ class CommitTable {
   bool surelyNotPruned(const Marker& marker) const;
   void create(Connection& connection, SqlDialect dialect) const;
 
-  /// True for one caller in each period.
-  bool pruningDue() noexcept;
-  void prune(Connection& connection) const;
+  /// True if it is time to prune on the node with that id. `pruningEnded` must then follow.
+  bool startPruning(std::uint64_t node);
+  void pruningEnded(std::uint64_t node);
+  /// Deletes the oldest of the expired markers, few enough to be quick. True if more may be left.
+  bool prunePart(Connection& connection, SqlDialect dialect) const;
 
  private:
   const std::string name_;
   const std::string insertSql_;
   const Duration retention_;
-  std::atomic<TimePoint> pruneAt_{};
+  std::mutex mutex_;
+  /// By node, since each cluster has a table of its own. `kNever` while pruning is under way.
+  std::map<std::uint64_t, TimePoint> pruneAt_;
 };
 
 }  // namespace hads::detail

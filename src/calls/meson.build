@@ -1,7 +1,16 @@
 hads_sources += files(
+  'call.cpp',
+  'call_context.cpp',
+  'commit_marker.cpp',
   'commit_table.cpp',
+  'get_connection.cpp',
+  'hedger.cpp',
   'read.cpp',
   'retry.cpp',
+  'retry_policy.cpp',
+  'statement_copy.cpp',
+  'token_check.cpp',
+  'trial.cpp',
   'write.cpp',
   'write_token.cpp',
 )

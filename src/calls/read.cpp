@@ -1,33 +1,43 @@
 // `read`: work that may run any number of times, on any node that is fresh enough.
 
-#include <fmt/format.h>
-
+#include "base/text.hpp"
+#include "calls/calls.hpp"
+#include "calls/hedger.hpp"
 #include "calls/retry.hpp"
 #include "calls/write_token.hpp"
-#include "routing/router.hpp"
 
 namespace hads::detail {
 namespace {
 
-class ReadCall final : public CallScope {
+/// An SQL error that may be its node's fault, kept while one more node is asked.
+struct DoubtedError {
+  std::exception_ptr error;
+  std::shared_ptr<Node> node;
+  StatementKey statement = 0;
+};
+
+class ReadCall final : public Call {
  public:
-  ReadCall(Router& router, Work work, const Options& options, std::source_location where) noexcept
-      : router_{router}, work_{work}, options_{options}, where_{where} {
-    stop = &options.stop;
-    if (options.timeout) deadline = after(Clock::now(), *options.timeout);
+  ReadCall(CallContext& shared, const Work& work, const Options& given, std::source_location line)
+      : Call{shared, given, line, &work}, work_{work} {
+    hedges = shared.hedging && given.hedge && given.access != Access::write;
   }
 
   void run() {
+    const bool plain = !needsSlowBorrow(options) && options.access != Access::write;
     Slot* const slot =
-        hasToken() ? nullptr : router_.claim(router_.targetOf(options_), Access::read, lender_);
+        plain ? router().claim(router().targetOf(options), Access::read, lender) : nullptr;
     std::exception_ptr failure;
     if (slot != nullptr) [[likely]] {
-      Connection connection = slot->lend(slot, true, where_);
+      Connection connection = slot->lend(slot, true, where);
       try {
-        attempt(connection);
+        attach(connection);
+        connection_ = &connection;
+        work_.run(work_.callable, connection);
+        succeeded();
         return;
       } catch (const Error&) {
-        failed_ = lender_->shared_from_this();
+        failedOn_ = lender->shared_from_this();
         failure = std::current_exception();
       }
     }
@@ -35,130 +45,180 @@ class ReadCall final : public CallScope {
   }
 
  private:
-  bool hasToken() const noexcept {
-    return options_.after != nullptr && !options_.after->text().empty();
-  }
-
-  void attempt(Connection& connection) {
-    ConnectionAccess::setScope(connection, this);
-    work_.run(work_.callable, connection);
-  }
+  /// What only a call that has left the fast path needs.
+  struct Attempts {
+    RouteRequest request;
+    Retry retry;
+    Hedger::Constraints constraints;
+    DoubtedError doubted{};
+    /// The server had closed the link before this attempt, so the work did not break it.
+    bool linkWasDead = false;
+  };
 
   [[gnu::noinline]] void runSlowly(std::exception_ptr failure) {
-    router_.fork().check();
-    Request request = requestFor(router_, options_, Access::read, where_);
-    if (options_.timeout) request.deadline = deadline;
-    request.chosen = failure ? nullptr : lender_;
-    Retry retry{router_, request};
-    for (;; request.chosen = nullptr) {
+    Attempts attempts{requestFor(options.access == Access::write ? Access::write : Access::read),
+                      {*this, false},
+                      {.positions = positionsOf(options.after, options.token)}};
+    attempts.request.preferred = failure ? nullptr : lender;
+    if (hedges) attempts.request.connectPatience = context.outliers->earliestLate();
+    hedger_.constraints = &attempts.constraints;
+    for (;;) {
       try {
         if (failure) std::rethrow_exception(std::exchange(failure, nullptr));
-        if (hasToken()) {
-          attemptAfterWrite(request, retry);
-        } else {
-          Search search{router_, request};
-          attemptOn(search, search.await(), nullptr);
-        }
+        attempt(attempts);
         return;
       } catch (const Error&) {
-        retry.orRethrow();
-        request.avoided = failed_.get();
+        afterFailure(attempts);
       }
     }
   }
 
-  /// False if the node lacks the write at `position`, so that the work did not run.
-  bool attemptOn(const Search& search, Connection connection, const std::string* position) {
-    lender_ = search.lender();
-    workStarted = kNever;
+  void attempt(Attempts& attempts) {
+    attempts.retry.pauseIfDue();
+    const Positions& positions = attempts.constraints.positions;
+    const TimePoint waitUntil = attempts.retry.deadline();
+    Connection connection = positions.empty() ? borrow(attempts.request, true, waitUntil)
+                                              : borrowWithWrites(*this, attempts.request, true,
+                                                                 waitUntil, positions, failedOn_);
     try {
-      ConnectionAccess::setScope(connection, this);
-      if (position != nullptr && !hasWrite(connection, *position)) return false;
-      attempt(connection);
-      return true;
+      attach(connection);
+      connection_ = &connection;
+      attempts.linkWasDead =
+          attempts.retry.hasLostLink() && ConnectionAccess::hasHungUp(connection);
+      runWork(connection);
     } catch (const Error&) {
-      failed_ = lender_->shared_from_this();
+      failedOn_ = lender->shared_from_this();
       throw;
     }
+    succeeded();
+    blameDoubtedNode(attempts.doubted);
+    if (options.token != nullptr) advanceToken(connection);
   }
 
-  /// Tries a replica, then the primary, and so on until one of them has the write.
-  void attemptAfterWrite(Request request, const Retry& retry) {
-    constexpr Duration kCatchUpPause = std::chrono::milliseconds{5};
-    const std::string position = positionOf(*options_.after);
-    const TimePoint until =
-        request.deadline.value_or(after(Clock::now(), router_.topology().snapshot()->maxWait));
-    request.deadline = until;
-    Request ofPrimary = request;
-    ofPrimary.access = Access::write;
-    std::shared_ptr<const Pool> behind;
-    // It grows, so that a read gets its turn even in a long queue for the primary.
-    for (Duration patience = 4 * kCatchUpPause;;
-         patience = std::min<Duration>(2 * patience, std::chrono::minutes{1})) {
-      Search anywhere{router_, position.empty() ? ofPrimary : request};
-      // The others may be exhausted for good, while the one that was behind catches up.
-      auto lent = behind ? anywhere.awaitFor(patience) : anywhere.await();
-      const bool served = lent.has_value();
-      if (served && attemptOn(anywhere, std::move(*lent), &position)) return;
-      behind = served ? lender_->shared_from_this() : nullptr;
-      request.avoided = behind.get();
-      Search primary{router_, ofPrimary};
-      if (auto connection = primary.awaitFor(patience)) {
-        if (attemptOn(primary, std::move(*connection), &position)) return;
-      } else if (request.target.empty()) {
-        router_.topology().hurryPrimary();
-      }
-      retry.pause(kCatchUpPause);
-      if (Clock::now() < until) continue;
-      ++router_.counters().unavailable;
-      throw Unavailable{"no node that could serve the read had the token's write in time"};
+  void runWork(Connection& connection) const {
+    const bool inTransaction = options.isolation != Isolation::serverDefault;
+    if (inTransaction) ConnectionAccess::begin(connection, {options.isolation, true});
+    work_.run(work_.callable, connection);
+    if (inTransaction) ConnectionAccess::commit(connection);
+  }
+
+  /// The read has succeeded, so nothing may fail it any more.
+  void advanceToken(Connection& connection) const noexcept {
+    try {
+      const std::string position = ConnectionAccess::probe(connection).position;
+      if (!position.empty()) *options.token = tokenFor(position);
+    } catch (...) {
+      return;
     }
   }
 
-  /// Asked on the very connection that the work will use: a probe's answer could be another
-  /// server's, or from before a restart.
-  bool hasWrite(Connection& connection, const std::string& position) const {
-    const ServerStatus server = ConnectionAccess::probe(connection);
-    const auto snapshot = router_.topology().snapshot();
-    const bool primary = server.writable && snapshot->isWriter(*lender_);
-    if (position.empty() || server.position.empty()) return primary;
-    const Reach reach = lender_->connector().driver().compare(server.position, position);
-    // A replica that still follows an old primary may have a write that the cluster has lost.
-    if (!primary) return reach == Reach::reached && server.epoch >= snapshot->epoch;
-    if (reach != Reach::lost) return reach != Reach::behind;
-    const std::string& name = lender_->host().nodeName;
-    throw WriteLost{fmt::format("a failover lost the token's write: the primary, {}, went on "
-                                "without it",
-                                name),
-                    name};
+  /// Call it from a handler. It throws unless the work is to run again.
+  void afterFailure(Attempts& attempts) {
+    const std::exception_ptr error = std::current_exception();
+    const Failure failure = classify(error);
+    if (failure == Failure::unavailable && attempts.doubted.error && !isNestedFailure(error)) {
+      // The second node could not be asked, so the first one's answer stands.
+      failed(attempts.doubted.error);
+      std::rethrow_exception(attempts.doubted.error);
+    }
+    const std::shared_ptr<Pool> pool = std::exchange(failedOn_, nullptr);
+    const std::shared_ptr<Node> node = pool ? Node::of(*pool) : nullptr;
+    attempts.request.preferred = nullptr;
+    if (pool) avoid(attempts, pool);
+    if (failure == Failure::linkLost) noteLostLink(attempts, node);
+    hedger_.takeLastHedge();
+
+    attempts.retry.orThrow(
+        {.failure = failure,
+         .hasOtherNode = failure == Failure::nodeError && pool && hasOtherNode(*pool)});
+    if (failure == Failure::nodeError) attempts.doubted = {error, node, lastStatement};
+    if (linkBroke && node && lastStatement != 0 && !context.outliers->knows(*node, lastStatement)) {
+      // If this statement is what crashed the server, the reads that fell with it get away first.
+      attempts.retry.pauseAtLeast(
+          std::min(context.outliers->earliestLate(), NodeHealth::kDemandGap));
+    }
   }
 
-  /// Gives up no more work than the time that the node has been silent, so a long read sits out a
-  /// hiccup and a short one moves at once.
-  bool shouldMove(TimePoint now) noexcept override {
-    const auto node = Node::of(*lender_);
-    if (!node || !node->monitor().verdict().silent) return false;
-    const TimePoint silentSince = node->monitor().silentSince();
-    if (silentSince == kNever || now - silentSince < silentSince - std::min(workStarted, now)) {
+  static void avoid(Attempts& attempts, const std::shared_ptr<Pool>& pool) {
+    auto& avoided = attempts.constraints.avoided;
+    std::erase(avoided, pool);
+    avoided.push_back(pool);
+    attempts.request.avoided = avoided;
+  }
+
+  void noteLostLink(Attempts& attempts, const std::shared_ptr<Node>& node) {
+    const bool broke = linkBroke && !attempts.linkWasDead;
+    attempts.constraints.replicasOnly = attempts.constraints.replicasOnly || broke;
+    if (const auto hedge = hedger_.takeLastHedge()) {
+      // The statement has been there already, so no further node is put at risk.
+      attempts.request.preferred = hedge->node()->pool().get();
+      if (broke && hedge->sentAt() != kNever && hedge->state() != StatementCopy::State::succeeded) {
+        attempts.retry.noteExposure(hedge->node(), hedge->sentAt(), false);
+      }
+    }
+    if (broke) attempts.retry.noteExposure(node, workStarted, true);
+  }
+
+  bool hasOtherNode(const Pool& failedPool) const {
+    const bool serializable = options.isolation == Isolation::serializable;
+    const auto isOther = [&](const Pool& pool, const NodeRanks& ranks) {
+      return &pool != &failedPool && !(serializable && ranks.refusesSerializable);
+    };
+    return options.access != Access::write &&
+           router().hasReader(router().targetOf(options), isOther, Rank::outlier);
+  }
+
+  void blameDoubtedNode(const DoubtedError& doubted) const {
+    if (!doubted.node) return;
+    const auto peer = Node::of(*lender);
+    if (!peer || peer == doubted.node) return;
+    context.outliers->failedAlone(*doubted.node, *peer, doubted.statement, describe(doubted.error));
+  }
+
+  Advice advise(TimePoint now) noexcept override {
+    const auto node = Node::of(*lender);
+    const bool silent = node && node->monitor().verdict().silent;
+    if (hedger_.hedgeHasWon(now, silent)) return Advice::hedgeWon;
+    return silent && shouldLeave(*node, now) ? Advice::move : Advice::keepWaiting;
+  }
+
+  /// When a node stops answering, short reads move at once. A long read waits, so that its work is
+  /// not wasted: one that had run for 10 s waits 10 s more.
+  bool shouldLeave(const Node& node, TimePoint now) const {
+    const TimePoint silentSince = node.monitor().silentSince();
+    if (nestedWrite || silentSince == kNever ||
+        now - silentSince < silentSince - std::min(workStarted, now)) {
       return false;
     }
-    const auto snapshot = router_.topology().snapshot();
-    const auto scope = snapshot->scopeOf(router_.targetOf(options_));
-    return scope && snapshot->route(*scope, Access::read).answering;
+    const auto snapshot = router().table().snapshot();
+    const auto scope = snapshot->scopeOf(router().targetOf(options));
+    const Access access = options.access == Access::write ? Access::write : Access::read;
+    return scope && snapshot->route(*scope, access).answering();
   }
 
-  Router& router_;
-  const Work work_;
-  const Options& options_;
-  const std::source_location where_;
-  const Pool* lender_ = nullptr;
-  std::shared_ptr<const Pool> failed_;
+  void portableStarted(const PortableStatement& statement) noexcept override {
+    hedger_.statementStarted(statement);
+  }
+  bool takeHedgeResult(ResultWriter& out) noexcept override {
+    // The work may still hold the old node's name.
+    auto left = lender->shared_from_this();
+    if (!hedger_.takeResult(*connection_, out)) return false;
+    left_ = std::move(left);
+    return true;
+  }
+  void portableEnded(bool wasAnswered) noexcept override { hedger_.statementEnded(wasAnswered); }
+
+  const Work& work_;
+  Connection* connection_ = nullptr;
+  Hedger hedger_{*this};
+  std::shared_ptr<Pool> failedOn_;
+  std::shared_ptr<Pool> left_;
 };
 
 }  // namespace
 
-void Router::read(Work work, const Options& options, std::source_location where) {
-  ReadCall{*this, work, options, where}.run();
+void runRead(CallContext& context, Work work, const Options& options, std::source_location where) {
+  ReadCall{context, work, options, where}.run();
 }
 
 }  // namespace hads::detail

@@ -1,41 +1,61 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <exception>
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "routing/search.hpp"
+#include "calls/call.hpp"
+#include "calls/retry_policy.hpp"
 
 namespace hads::detail {
 
-/// Decides, for one `read` or `write`, whether failed work may run again, and paces it.
+/// The shell around `decideRetry` for one call: it keeps the counts, finds out about crashes, takes
+/// from the budget, pauses, and throws the error that the caller gets.
 class Retry {
  public:
-  /// Work that kills its own connection, or is simply slow, must not be run for ever.
-  static constexpr int kMostLostLinks = 10;
-  static constexpr int kMostTimeouts = 3;
+  Retry(Call& call, bool isWrite) noexcept : call_{call}, isWrite_{isWrite} {}
 
-  /// It moves `request.deadline`, which must outlive it, when the first failure comes.
-  Retry(Router& router, Request& request) noexcept : router_{router}, request_{request} {}
+  /// When the wait for the next connection must end. Without a timeout, all the attempts after the
+  /// first failure share one `maxWait`.
+  TimePoint deadline() const { return deadline_ ? *deadline_ : call_.endOfWait(); }
+  bool hasFailed() const noexcept { return deadline_.has_value(); }
+  bool hasLostLink() const noexcept { return timesOf(Failure::linkLost) > 0; }
 
-  /// In a catch block: returns when the work should run again, and throws if not.
-  void orRethrow();
-  /// Counts and reports an attempt that is to follow. False if time is up.
-  bool prepare(const Error& cause);
-  /// Like `prepare`, and false after too many of them too.
-  bool afterLostLink(const Error& cause);
-  /// Sleeps up to `duration`, within the deadline. Throws `Cancelled`.
-  void pause(Duration duration) const;
-  /// Without a timeout, `maxWait` from the first call of this or `prepare`.
-  TimePoint deadline();
+  /// The work was running on that node at `since`, and may have crashed its server.
+  void noteExposure(std::shared_ptr<Node> node, TimePoint since, bool linkBroke);
+
+  /// Call it from a handler, with the facts that only the call knows. It returns if the work should
+  /// run again, after `pauseIfDue`. `inDoubt` is the error of a COMMIT that is not settled.
+  void orThrow(FailedAttempt attempt, const OutcomeUnknown* inDoubt = nullptr);
+  void pauseAtLeast(Duration pause) noexcept { pause_ = std::max(pause_, pause); }
+  /// Throws `Cancelled`.
+  void pauseIfDue();
 
  private:
-  static Duration backOff(int failures);
+  struct Exposure {
+    std::shared_ptr<Node> node;
+    TimePoint since;
+    bool linkBroke = false;
+    bool crashed = false;
+  };
 
-  Router& router_;
-  Request& request_;
-  int lostLinks_ = 0;
-  int timeouts_ = 0;
-  int conflicts_ = 0;
+  int timesOf(Failure failure) const noexcept { return times_[static_cast<std::size_t>(failure)]; }
+  int countFailure(Failure failure) noexcept;
+  int countCrashes();
+  void probe(Exposure& exposure);
+  void announce(const std::exception_ptr& error) const;
+  std::exception_ptr errorFor(const FailedAttempt& attempt, RetryDecision::Action action,
+                              const OutcomeUnknown* inDoubt) const;
+
+  Call& call_;
+  const bool isWrite_;
+  std::optional<TimePoint> deadline_;
+  std::array<int, static_cast<std::size_t>(Failure::other) + 1> times_{};
+  std::vector<Exposure> exposures_;
+  Duration pause_{};
 };
 
 }  // namespace hads::detail

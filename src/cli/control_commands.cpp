@@ -120,13 +120,14 @@ int runStatus(const ControlArguments& arguments) {
   if (arguments.json) {
     print(control::encode(status) + '\n');
   } else {
-    Table table{
-        nodeHeadings({{"IN USE", true}, {"IDLE", true}, {"WAITING", true}, {"BORROWS", true}})};
+    Table table{nodeHeadings(
+        status, {{"IN USE", true}, {"IDLE", true}, {"WAITING", true}, {"BORROWS", true}})};
     for (const NodeStatus& node : status.nodes)
-      table.add(nodeCells(node, {usageCell(node.pool),
-                                 {std::to_string(node.pool.idle)},
-                                 {std::to_string(node.pool.waiting)},
-                                 {std::to_string(node.pool.requests)}}));
+      table.add(nodeCells(status, node,
+                          {usageCell(node.pool),
+                           {std::to_string(node.pool.idle)},
+                           {std::to_string(node.pool.waiting)},
+                           {std::to_string(node.pool.requests)}}));
     print(table.text() + reasonsText(status) + holdersText(status) + summaryText(status, true));
   }
   const bool anyDown = std::ranges::any_of(

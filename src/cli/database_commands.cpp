@@ -38,8 +38,9 @@ std::vector<Event> showNotices(const HighAvailableDataSource& source, Severity l
 }
 
 void printCheck(const Status& status, std::size_t up) {
-  Table table{nodeHeadings({{"URL"}})};
-  for (const NodeStatus& node : status.nodes) table.add(nodeCells(node, {{node.url, Style::dim}}));
+  Table table{nodeHeadings(status, {{"URL"}})};
+  for (const NodeStatus& node : status.nodes)
+    table.add(nodeCells(status, node, {{node.url, Style::dim}}));
   const std::size_t all = status.nodes.size();
   print(table.text() + reasonsText(status) + (up > 0 ? summaryText(status, false) : "\n") +
         styled(fmt::format("{} of {} up.", up, counted(all, "node")),

@@ -22,6 +22,42 @@ std::string noteLine(const NodeStatus& node, Style style, std::string_view label
                      paragraph(note));
 }
 
+bool namesClusters(const Status& status) {
+  return !std::ranges::all_of(status.clusters, &std::string::empty, &ClusterStatus::name);
+}
+
+/// `where` is empty, or names the cluster.
+std::string primaryLine(std::string_view where, const std::string& primary,
+                        const std::string& whyNone) {
+  if (primary.empty())
+    return fmt::format("No node takes writes{}: {}\n", where, paragraph(whyNone));
+  return fmt::format("Writes{} go to {}.\n", where, styled(primary));
+}
+
+std::string primariesText(const Status& status) {
+  if (status.clusters.size() <= 1) return primaryLine("", status.primary, status.whyNoPrimary);
+  std::string text;
+  for (const ClusterStatus& cluster : status.clusters) {
+    text +=
+        primaryLine(cluster.name.empty() ? " outside the clusters" : " in " + styled(cluster.name),
+                    cluster.primary, cluster.whyNoPrimary);
+  }
+  return text;
+}
+
+/// What was done about slow nodes and overload. Empty if nothing was.
+std::string overloadText(const Status& status) {
+  std::uint64_t cancels = 0;
+  for (const NodeStatus& node : status.nodes) cancels += node.pool.cancelsRefused;
+  std::string text;
+  if (status.hedges > 0)
+    text = fmt::format("Hedges: {} sent, {} won.\n", status.hedges, status.hedgesWon);
+  if (status.shed + status.hedgesRefused + status.retriesRefused + cancels == 0) return text;
+  return text +
+         fmt::format("Refused, to limit the load: calls {}, retries {}, hedges {}, cancels {}.\n",
+                     status.shed, status.retriesRefused, status.hedgesRefused, cancels);
+}
+
 }  // namespace
 
 Cell stateCell(NodeState state) {
@@ -31,13 +67,15 @@ Cell stateCell(NodeState state) {
   return cell;
 }
 
-std::vector<Heading> nodeHeadings(const std::vector<Heading>& more) {
+std::vector<Heading> nodeHeadings(const Status& status, const std::vector<Heading>& more) {
   std::vector<Heading> headings{{"NODE"}, {"STATE"}, {"ROLE"}, {"LAG", true}, {"PROBE", true}};
+  if (namesClusters(status)) headings.insert(headings.begin() + 1, {"CLUSTER"});
   headings.insert(headings.end(), more.begin(), more.end());
   return headings;
 }
 
-std::vector<Cell> nodeCells(const NodeStatus& node, const std::vector<Cell>& more) {
+std::vector<Cell> nodeCells(const Status& status, const NodeStatus& node,
+                            const std::vector<Cell>& more) {
   const bool answered = node.latency > Duration{} && node.state != NodeState::down;
   std::vector<Cell> cells{
       node.listed ? Cell{node.name} : Cell{node.name + " (old)", Style::dim},
@@ -46,6 +84,10 @@ std::vector<Cell> nodeCells(const NodeStatus& node, const std::vector<Cell>& mor
       durationCell(node.lag),
       durationCell(answered ? std::optional{node.latency} : std::nullopt),
   };
+  if (namesClusters(status)) {
+    cells.insert(cells.begin() + 1,
+                 node.cluster.empty() ? Cell{"-", Style::dim} : Cell{node.cluster});
+  }
   cells.insert(cells.end(), more.begin(), more.end());
   return cells;
 }
@@ -84,16 +126,14 @@ std::string holdersText(const Status& status) {
 }
 
 std::string summaryText(const Status& status, bool counts) {
-  std::string text =
-      status.primary.empty()
-          ? fmt::format("\nNo node takes writes: {}\n", paragraph(status.whyNoPrimary))
-          : fmt::format("\nWrites go to {}.\n", styled(status.primary));
+  std::string text = '\n' + primariesText(status);
   if (!counts) return text;
   return text +
          fmt::format("So far: {}, {} and {} run again, {} unserved, {}.\n",
                      counted(status.failovers, "failover"), counted(status.readRetries, "read"),
                      counted(status.writeRetries, "write"), counted(status.unavailable, "call"),
-                     counted(status.unknownOutcomes, "unknown outcome"));
+                     counted(status.unknownOutcomes, "unknown outcome")) +
+         overloadText(status);
 }
 
 std::string eventLine(const detail::control::EventRecord& event) {

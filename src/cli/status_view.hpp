@@ -14,8 +14,9 @@ namespace hads::cli {
 Cell stateCell(NodeState state);
 
 /// The first columns of a table of nodes, followed by `more`.
-std::vector<Heading> nodeHeadings(const std::vector<Heading>& more);
-std::vector<Cell> nodeCells(const NodeStatus& node, const std::vector<Cell>& more);
+std::vector<Heading> nodeHeadings(const Status& status, const std::vector<Heading>& more);
+std::vector<Cell> nodeCells(const Status& status, const NodeStatus& node,
+                            const std::vector<Cell>& more);
 /// Connections in use out of the most allowed, as `3/8`.
 Cell usageCell(const PoolStats& pool);
 

@@ -83,12 +83,14 @@ class TrafficHistory {
 std::string topFrame(const Status& status, const TrafficHistory& history, std::size_t columns) {
   const auto build = [&](std::size_t graphLength) {
     const double peak = history.peak(graphLength);
-    Table table{nodeHeadings({{"IN USE", true}, {"WAITING", true}, {"BORROWS/S", true}, {""}})};
+    Table table{
+        nodeHeadings(status, {{"IN USE", true}, {"WAITING", true}, {"BORROWS/S", true}, {""}})};
     for (const NodeStatus& node : status.nodes)
-      table.add(nodeCells(node, {usageCell(node.pool),
-                                 {std::to_string(node.pool.waiting)},
-                                 history.rate(node),
-                                 history.graph(node, graphLength, peak)}));
+      table.add(nodeCells(status, node,
+                          {usageCell(node.pool),
+                           {std::to_string(node.pool.waiting)},
+                           history.rate(node),
+                           history.graph(node, graphLength, peak)}));
     return table;
   };
   const std::size_t room = columns - std::min(columns, build(0).width());

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
+#include <algorithm>
 #include <numeric>
 
 #include "base/text.hpp"
@@ -10,25 +10,27 @@
 
 namespace hads::detail {
 
-std::uint64_t uniqueNumber() noexcept {
-  static std::atomic<std::uint64_t> last{0};
-  return ++last;
-}
-
 Directory::Directory(std::vector<Listing> listings, std::string_view prefix)
     : listings_{std::move(listings)}, everyone_(listings_.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0U);
   targets_.reserve(listings_.size());
   for (const std::uint32_t i : everyone_) targets_.emplace(listings_[i].node->name(), 1 + i);
+  addGroups();
+  addNamesWithout(prefix);
+  addClusters();
+}
 
+void Directory::addGroups() {
   const auto firstGroup = static_cast<Scope>(1 + listings_.size());
   for (const std::uint32_t i : everyone_) {
     if (listings_[i].group.empty()) continue;
     const auto [entry, added] = targets_.emplace(listings_[i].group, static_cast<Scope>(scopes()));
-    if (added) groups_.emplace_back();
-    if (entry->second >= firstGroup) groups_[entry->second - firstGroup].push_back(i);
+    if (added) sets_.emplace_back();
+    if (entry->second >= firstGroup) sets_[entry->second - firstGroup].push_back(i);
   }
+}
 
+void Directory::addNamesWithout(std::string_view prefix) {
   if (prefix.empty()) return;
   const std::string start = fmt::format("{}{}", prefix, prefix.ends_with('.') ? "" : ".");
   for (const std::uint32_t i : everyone_) {
@@ -37,10 +39,42 @@ Directory::Directory(std::vector<Listing> listings, std::string_view prefix)
   }
 }
 
+void Directory::addClusters() {
+  if (listings_.empty()) return;
+  const auto inFirst = [this](const Listing& other) {
+    return other.cluster == listings_[0].cluster;
+  };
+  if (std::ranges::all_of(listings_, inFirst)) {
+    clusters_.emplace(listings_[0].cluster, kAll);
+  } else {
+    for (const std::uint32_t i : everyone_) {
+      const auto [entry, added] =
+          clusters_.emplace(listings_[i].cluster, static_cast<Scope>(scopes()));
+      if (added) sets_.emplace_back();
+      sets_[entry->second - 1 - listings_.size()].push_back(i);
+    }
+  }
+  for (const auto& cluster : clusters_) {
+    if (!cluster.first.empty()) targets_.insert(cluster);
+  }
+}
+
+bool Directory::spansClusters(Scope scope) const noexcept {
+  const auto nodes = members(scope);
+  return clusters_.size() > 1 && std::ranges::any_of(nodes, [&](std::uint32_t node) {
+           return listings_[node].cluster != listings_[nodes.front()].cluster;
+         });
+}
+
+Directory::Scope Directory::clusterOf(Scope scope) const noexcept {
+  if (listings_.empty()) return kAll;
+  return clusters_.find(listings_[members(scope).front()].cluster)->second;
+}
+
 std::span<const std::uint32_t> Directory::members(Scope scope) const noexcept {
   if (scope == kAll) return everyone_;
   if (isNode(scope)) return std::span{everyone_}.subspan(scope - 1, 1);
-  return groups_[scope - 1 - listings_.size()];
+  return sets_[scope - 1 - listings_.size()];
 }
 
 const std::pair<const std::string_view, Directory::Scope>* Directory::find(

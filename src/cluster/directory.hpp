@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,9 +16,6 @@ namespace hads::detail {
 
 class Node;
 
-/// Above zero, and never the same twice in a process.
-std::uint64_t uniqueNumber() noexcept;
-
 /// A node, with those of its settings that can change without a new pool.
 struct Listing {
   std::shared_ptr<Node> node;
@@ -26,13 +24,16 @@ struct Listing {
   int priority = 0;
   Role role = Role::automatic;
   /// It was there when the data source started.
-  bool founding = false;
+  bool fromStart = false;
+  std::string cluster{};
+  /// The level that its connections are set to.
+  Isolation isolation = Isolation::serverDefault;
 };
 
 /// The listed nodes, and what each target means. It never changes.
 class Directory {
  public:
-  /// Some of the nodes: all of them, one, or a group.
+  /// Some of the nodes: all of them, one, a group or a cluster.
   using Scope = std::uint32_t;
   static constexpr Scope kAll = 0;
 
@@ -43,13 +44,20 @@ class Directory {
   Directory& operator=(const Directory&) = delete;
 
   const std::vector<Listing>& listings() const noexcept { return listings_; }
-  std::size_t scopes() const noexcept { return 1 + listings_.size() + groups_.size(); }
+  std::size_t scopes() const noexcept { return 1 + listings_.size() + sets_.size(); }
   /// Places in `listings`, in order.
   std::span<const std::uint32_t> members(Scope scope) const noexcept;
   bool isNode(Scope scope) const noexcept { return scope != kAll && scope <= listings_.size(); }
 
-  /// A node's name wins over a group's, and that over a name without the prefix. The text that
-  /// comes with the scope equals `target`, and lasts as long as this object.
+  /// The scope of each cluster, by name.
+  const std::map<std::string_view, Scope>& clusters() const noexcept { return clusters_; }
+  bool spansClusters(Scope scope) const noexcept;
+  /// The whole cluster that the first of these nodes is in.
+  Scope clusterOf(Scope scope) const noexcept;
+
+  /// A node's name wins over a group's, that over a name without the prefix, and that over a
+  /// cluster's. The text that comes with the scope equals `target`, and lasts as long as this
+  /// object.
   const std::pair<const std::string_view, Scope>* find(std::string_view target) const noexcept;
   /// The node of that name, with or without the prefix.
   const Listing* findNode(std::string_view name) const noexcept;
@@ -57,9 +65,15 @@ class Directory {
   std::string whyUnknown(std::string_view what, std::string_view name) const;
 
  private:
+  void addGroups();
+  void addNamesWithout(std::string_view prefix);
+  void addClusters();
+
   std::vector<Listing> listings_;
   std::vector<std::uint32_t> everyone_;
-  std::vector<std::vector<std::uint32_t>> groups_;
+  /// The members of each group, then of each cluster.
+  std::vector<std::vector<std::uint32_t>> sets_;
+  std::map<std::string_view, Scope> clusters_;
   std::unordered_map<std::string_view, Scope> targets_;
 };
 

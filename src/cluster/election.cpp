@@ -7,7 +7,7 @@
 namespace hads::detail {
 namespace {
 
-bool sameServer(const Contender& one, const Contender& other) {
+bool sameServer(const Candidate& one, const Candidate& other) {
   const auto& first = one.seen->server;
   const auto& second = other.seen->server;
   return &one == &other ||
@@ -16,76 +16,90 @@ bool sameServer(const Contender& one, const Contender& other) {
 
 /// A rival that has fallen silent is not gone. But one that was last heard before the other became
 /// writable has probably been replaced by it.
-bool rivals(const Contender& rival, const Contender& winner) {
+bool rivals(const Candidate& rival, const Candidate& winner) {
   const bool heardNow = rival.seen->verdict.answering && rival.seen->current;
   return !sameServer(rival, winner) &&
          (heardNow || rival.seen->askedAt >= winner.seen->writableSince);
 }
 
-/// After a tie, the winner too.
-void deposeOthers(ElectionResult& result, std::span<const Contender> contenders,
-                  const Contender& winner) {
-  for (std::size_t i = 0; i < contenders.size(); ++i) {
-    const bool beaten = result.tied || !sameServer(contenders[i], winner);
-    if (beaten && result.offices[i] == Office::none) result.offices[i] = Office::deposed;
+/// After a tie, the winner is marked too.
+void markOthersReplaced(ElectionResult& result, std::span<const Candidate> candidates,
+                        const Candidate& winner) {
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const bool beaten = result.tied || !sameServer(candidates[i], winner);
+    if (beaten && result.writeRoles[i] == WriteRole::none)
+      result.writeRoles[i] = WriteRole::replaced;
   }
+}
+
+bool hasDiverged(const Candidate& node, const Candidate& primary) {
+  if (node.role != Role::replica || !node.seen->writable() || !primary.seen->server) return false;
+  const ServerStatus& server = *node.seen->server;
+  const ServerStatus& other = *primary.seen->server;
+  return !server.cluster.empty() && server.cluster == other.cluster && server.epoch > other.epoch;
 }
 
 }  // namespace
 
-std::string serverKey(const Contender& contender) {
-  const auto& server = contender.seen->server;
+std::string serverKey(const Candidate& candidate) {
+  const auto& server = candidate.seen->server;
   if (server && !server->identity.empty()) return "server " + server->identity;
-  return fmt::format("node {}", contender.name);
+  return fmt::format("node {}", candidate.name);
 }
 
-ElectionResult Election::hold(std::span<const Contender> contenders, TimePoint now) {
-  rememberEpochs(contenders);
+ElectionResult Election::hold(std::span<const Candidate> candidates, TimePoint now) {
+  rememberEpochs(candidates);
   const bool pinned =
-      std::ranges::find(contenders, Role::primary, &Contender::role) != contenders.end();
-  ElectionResult result{.offices = std::vector(contenders.size(), Office::none)};
+      std::ranges::find(candidates, Role::primary, &Candidate::role) != candidates.end();
+  ElectionResult result{.writeRoles = std::vector(candidates.size(), WriteRole::none)};
   std::string why = pinned ? "no node with role=primary answers and is writable"
                            : "no node that answers is writable";
-  std::vector<std::size_t> claimants;
-  for (std::size_t i = 0; i < contenders.size(); ++i) {
-    const Contender& contender = contenders[i];
-    if (!contender.seen->writable() || contender.seen->verdict.state == NodeState::down) continue;
-    if (superseded(contender, contenders)) {
-      result.offices[i] = Office::superseded;
+  std::vector<std::size_t> writable;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const Candidate& candidate = candidates[i];
+    if (!candidate.seen->writable() || candidate.seen->verdict.state == NodeState::down) continue;
+    if (isStale(candidate, candidates)) {
+      result.writeRoles[i] = WriteRole::stale;
       why =
-          fmt::format("{} is an old primary, and the newer one cannot take writes", contender.name);
-    } else if (contender.role == (pinned ? Role::primary : Role::automatic)) {
-      claimants.push_back(i);
+          fmt::format("{} is an old primary, and the newer one cannot take writes", candidate.name);
+    } else if (candidate.role == (pinned ? Role::primary : Role::automatic)) {
+      writable.push_back(i);
     }
   }
-  const auto answering = [&](std::size_t i) { return contenders[i].seen->verdict.answering; };
-  std::ranges::sort(claimants, {},
-                    [&](std::size_t i) { return std::pair{!contenders[i].seen->current, i}; });
-  const auto first = std::ranges::find_if(claimants, answering);
-  if (first == claimants.end()) return refuse(std::move(result), std::move(why));
-  const Contender& winner = contenders[*first];
+  const auto answering = [&](std::size_t i) { return candidates[i].seen->verdict.answering; };
+  std::ranges::sort(writable, {},
+                    [&](std::size_t i) { return std::pair{!candidates[i].seen->current, i}; });
+  const auto first = std::ranges::find_if(writable, answering);
+  if (first == writable.end()) return refuse(std::move(result), std::move(why));
+  const Candidate& winner = candidates[*first];
 
   if (!multiPrimary_) {
     const auto rival = std::ranges::find_if(
-        claimants, [&](std::size_t i) { return rivals(contenders[i], winner); });
-    result.tied = rival != claimants.end();
-    if (!result.tied) result.awaited = unheard(contenders, winner, now);
+        writable, [&](std::size_t i) { return rivals(candidates[i], winner); });
+    result.tied = rival != writable.end();
+    if (!result.tied) result.awaited = unheard(candidates, winner, now);
     if (!result.awaited.empty()) {
       result.whyNoPrimary = fmt::format("{} is writable, but {} has yet to say whether it is too",
-                                        winner.name, contenders[result.awaited.front()].name);
+                                        winner.name, candidates[result.awaited.front()].name);
       return result;
     }
-    deposeOthers(result, contenders, winner);
+    markOthersReplaced(result, candidates, winner);
     if (result.tied) {
-      return refuse(std::move(result),
-                    fmt::format("{} and {} are different servers and both are writable; make one "
-                                "read-only, give one role=primary, or set multiPrimary",
-                                winner.name, contenders[*rival].name));
+      return refuse(
+          std::move(result),
+          fmt::format("{} and {} are different servers and both are writable; make one "
+                      "read-only, give one role=primary, or set multiPrimary. If they hold "
+                      "different data, give each its own cluster key",
+                      winner.name, candidates[*rival].name));
     }
   }
   result.primary = *first;
-  for (const std::size_t i : claimants) {
-    if (answering(i) && result.offices[i] == Office::none) result.offices[i] = Office::writer;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    if (hasDiverged(candidates[i], winner)) result.writeRoles[i] = WriteRole::diverged;
+  }
+  for (const std::size_t i : writable) {
+    if (answering(i) && result.writeRoles[i] == WriteRole::none)
+      result.writeRoles[i] = WriteRole::writer;
   }
   return result;
 }
@@ -96,15 +110,17 @@ ElectionResult Election::refuse(ElectionResult result, std::string why) {
   return result;
 }
 
-void Election::rememberEpochs(std::span<const Contender> contenders) {
-  for (const Contender& contender : contenders) {
-    const auto& server = contender.seen->server;
+void Election::rememberEpochs(std::span<const Candidate> candidates) {
+  for (const Candidate& candidate : candidates) {
+    const auto& server = candidate.seen->server;
     if (!server || server->cluster.empty() || server->epoch == 0) continue;
+    // A restored copy that was promoted says nothing of who the primary is.
+    if (candidate.role == Role::replica && server->writable) continue;
     Newest& newest = newest_[server->cluster];
     if (server->writable && server->epoch > newest.epoch) {
-      newest = {server->epoch, std::string{contender.name}};
+      newest = {server->epoch, std::string{candidate.name}};
     } else if (!server->writable && server->epoch < newest.epoch &&
-               newest.witness == contender.name) {
+               newest.seenOn == candidate.name) {
       // It was rebuilt as a replica of the older history: its promotion has been undone.
       newest.epoch = server->epoch;
     }
@@ -116,34 +132,34 @@ bool Election::outdated(const ServerStatus& server) const {
   return newest != newest_.end() && server.epoch < newest->second.epoch;
 }
 
-bool Election::superseded(const Contender& contender, std::span<const Contender> contenders) const {
-  if (!contender.seen->server) return false;
-  const ServerStatus& server = *contender.seen->server;
+bool Election::isStale(const Candidate& candidate, std::span<const Candidate> candidates) const {
+  if (!candidate.seen->server) return false;
+  const ServerStatus& server = *candidate.seen->server;
   if (!outdated(server)) return false;
   // With `role=primary` an operator overrules our memory, but not a server that answers.
-  return contender.role != Role::primary ||
-         std::ranges::any_of(contenders, [&](const Contender& other) {
-           return other.seen->verdict.answering && other.seen->writable() &&
-                  other.seen->server->cluster == server.cluster &&
+  return candidate.role != Role::primary ||
+         std::ranges::any_of(candidates, [&](const Candidate& other) {
+           return other.role != Role::replica && other.seen->verdict.answering &&
+                  other.seen->writable() && other.seen->server->cluster == server.cluster &&
                   other.seen->server->epoch > server.epoch;
          });
 }
 
-std::vector<std::size_t> Election::unheard(std::span<const Contender> contenders,
-                                           const Contender& winner, TimePoint now) {
+std::vector<std::size_t> Election::unheard(std::span<const Candidate> candidates,
+                                           const Candidate& winner, TimePoint now) {
   if (std::string key = serverKey(winner); key != winning_) {
     winning_ = std::move(key);
     winningSince_ = now;
     confirmed_ = false;
   }
   std::vector<std::size_t> awaited;
-  for (std::size_t i = 0; i < contenders.size() && !confirmed_; ++i) {
-    const Observation& seen = *contenders[i].seen;
+  for (std::size_t i = 0; i < candidates.size() && !confirmed_; ++i) {
+    const Observation& seen = *candidates[i].seen;
     const bool excused = seen.verdict.state == NodeState::starting
-                             ? now >= contenders[i].addedAt + kStartingGrace
+                             ? now >= candidates[i].addedAt + kStartingGrace
                              : seen.verdict.state == NodeState::down || seen.verdict.silent ||
                                    seen.checkedAt >= winningSince_;
-    if (!excused && !sameServer(contenders[i], winner)) awaited.push_back(i);
+    if (!excused && !sameServer(candidates[i], winner)) awaited.push_back(i);
   }
   confirmed_ = awaited.empty();
   return awaited;

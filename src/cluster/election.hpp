@@ -11,31 +11,34 @@
 
 namespace hads::detail {
 
-struct Contender {
+/// One node of a cluster, as an election sees it.
+struct Candidate {
   std::string_view name;
   Role role = Role::automatic;
   TimePoint addedAt;
   const Observation* seen = nullptr;
 };
 
-enum class Office {
+enum class WriteRole {
   none,
   writer,
   /// Another server takes the writes, or two claim them: a transaction here must not commit.
-  deposed,
-  /// Deposed for good: it is writable, but a later primary has taken its place.
-  superseded,
+  replaced,
+  /// An old primary: it is still writable, but a later one has taken its place.
+  stale,
+  /// It has `role=replica`, but was promoted beside the primary, whose writes it no longer gets.
+  diverged,
 };
 
 struct ElectionResult {
-  /// One for each contender.
-  std::vector<Office> offices{};
+  /// One for each candidate.
+  std::vector<WriteRole> writeRoles{};
   /// The first writer, if `whyNoPrimary` is empty.
   std::size_t primary = 0;
   std::string whyNoPrimary{};
   /// Several servers are writable and nothing decides between them.
   bool tied = false;
-  /// The contenders that must be probed before the one writable server can be trusted.
+  /// The candidates that must be probed before the one writable server can be trusted.
   std::vector<std::size_t> awaited{};
 };
 
@@ -48,20 +51,20 @@ class Election {
 
   explicit Election(bool multiPrimary) : multiPrimary_{multiPrimary} {}
 
-  ElectionResult hold(std::span<const Contender> contenders, TimePoint now);
+  ElectionResult hold(std::span<const Candidate> candidates, TimePoint now);
   /// Whether a later primary of its cluster has been seen.
   bool outdated(const ServerStatus& server) const;
 
  private:
   struct Newest {
     std::uint64_t epoch = 0;
-    std::string witness;
+    std::string seenOn;
   };
 
-  void rememberEpochs(std::span<const Contender> contenders);
-  bool superseded(const Contender& contender, std::span<const Contender> contenders) const;
+  void rememberEpochs(std::span<const Candidate> candidates);
+  bool isStale(const Candidate& candidate, std::span<const Candidate> candidates) const;
   /// Lists those that have not been asked since `winner` came to be the only writable server.
-  std::vector<std::size_t> unheard(std::span<const Contender> contenders, const Contender& winner,
+  std::vector<std::size_t> unheard(std::span<const Candidate> candidates, const Candidate& winner,
                                    TimePoint now);
   ElectionResult refuse(ElectionResult result, std::string why);
 
@@ -75,6 +78,6 @@ class Election {
 };
 
 /// Equal for two nodes if they are known to be one server.
-std::string serverKey(const Contender& contender);
+std::string serverKey(const Candidate& candidate);
 
 }  // namespace hads::detail

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "facade/standalone_pool.hpp"
 
 namespace hads::detail {
 namespace {
@@ -15,6 +14,7 @@ namespace {
 NodeConfig connectionPart(NodeConfig node) {
   node.weight = node.priority = 0;
   node.group.clear();
+  node.cluster.clear();
   node.role = Role::automatic;
   node.pool.clear();
   return node;
@@ -30,10 +30,11 @@ PoolConfig fixedPart(PoolConfig pool) {
 }  // namespace
 
 Membership::Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topology> topology,
-                       const Config& config)
+                       std::shared_ptr<OutlierDetector> outliers, const Config& config, Check check)
     : runtime_{std::move(runtime)},
       topology_{std::move(topology)},
-      poolDefaults_{config.pool},
+      outliers_{std::move(outliers)},
+      check_{std::move(check)},
       hooks_{config.hooks},
       health_{config.health},
       prefix_{config.prefix},
@@ -41,14 +42,12 @@ Membership::Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topolog
   health_.probeInterval = probeIntervalFor(config);
 }
 
-void Membership::addFixed(const Config& config) {
+void Membership::addFixed(const std::vector<NodeConfig>& nodes, std::vector<Child> children) {
   std::vector<Wanted> wanted;
-  for (const auto& child : config.children) {
-    if (!child) throw ConfigError{"one of the children is null"};
-    wanted.push_back({StandalonePool::of(*child).node(), StandalonePool::of(*child).checked()});
-  }
+  wanted.reserve(children.size() + nodes.size());
+  for (const Child& child : children) wanted.push_back({child.config, child.checked});
   std::string faults;
-  for (const NodeConfig& node : config.nodes) {
+  for (const NodeConfig& node : nodes) {
     try {
       wanted.push_back(check(node));
     } catch (const ConfigError& error) {
@@ -62,26 +61,26 @@ void Membership::addFixed(const Config& config) {
     throw ConfigError{fmt::format("two nodes are called '{}'", node.config.name), node.config.name};
   }
 
-  Aftermath aftermath;
+  PendingWork pending;
   std::unique_lock lock{mutex_};
-  children_ = config.children;
+  children_ = std::move(children);
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const std::string name = wanted[i].config.name;
     if (i < children_.size()) {
-      auto node = makeNode(StandalonePool::of(*children_[i]).pool(), wanted[i].checked);
-      aftermath.started.push_back(node);
-      aftermath.changed = true;
+      auto node = makeNode(children_[i].pool, wanted[i].checked);
+      pending.started.push_back(node);
+      pending.changed = true;
       members_[name] = {wanted[i], listingFor(std::move(node), wanted[i].config)};
     } else {
-      put(std::move(wanted[i]), aftermath);
+      put(std::move(wanted[i]), pending);
     }
     members_[name].fixed = true;
   }
-  finish(lock, aftermath);
+  finish(lock, pending);
 }
 
 void Membership::close() noexcept {
-  std::vector<std::shared_ptr<PooledDataSource>> children;
+  std::vector<Child> children;
   std::map<std::string, Member, std::less<>> members;
   {
     const std::lock_guard lock{mutex_};
@@ -99,16 +98,16 @@ void Membership::close() noexcept {
 
 void Membership::apply(const std::vector<NodeEvent>& events) {
   std::map<std::string, Wanted> wanted;
-  std::vector<std::string> removed;
+  std::set<std::string_view> removed;
   for (const NodeEvent& event : events) {
     if (event.kind == NodeEvent::Kind::removed) {
       wanted.erase(event.node.name);
-      removed.push_back(event.node.name);
+      removed.insert(event.node.name);
     } else {
       checkInto(wanted, event.node);
     }
   }
-  change(std::move(wanted), removed);
+  change(std::move(wanted), [&](std::string_view name) { return removed.contains(name); });
 }
 
 void Membership::replaceAll(const std::vector<NodeConfig>& nodes) {
@@ -122,14 +121,7 @@ void Membership::replaceAll(const std::vector<NodeConfig>& nodes) {
              fmt::format("two nodes are called '{}'; the first is used", printable(node.name)));
     }
   }
-  std::vector<std::string> removed;
-  {
-    const std::lock_guard lock{mutex_};
-    for (const auto& entry : members_) {
-      if (!named.contains(entry.first)) removed.push_back(entry.first);
-    }
-  }
-  change(std::move(wanted), removed);
+  change(std::move(wanted), [&](std::string_view name) { return !named.contains(name); });
 }
 
 void Membership::report(Severity severity, std::string message) {
@@ -145,7 +137,7 @@ bool Membership::answers(std::string_view name) const {
 }
 
 Membership::Wanted Membership::check(const NodeConfig& node) const {
-  Wanted wanted{node, checkNode(node, poolDefaults_)};
+  Wanted wanted{node, check_(node)};
   if (node.name.empty()) {
     throw ConfigError{fmt::format("the node at {} needs a name", wanted.checked.displayUrl)};
   }
@@ -161,30 +153,28 @@ void Membership::checkInto(std::map<std::string, Wanted>& valid, const NodeConfi
 }
 
 void Membership::change(std::map<std::string, Wanted> wanted,
-                        const std::vector<std::string>& removed) {
-  Aftermath aftermath;
+                        const std::function<bool(std::string_view)>& goes) {
+  PendingWork pending;
   std::unique_lock lock{mutex_};
   if (closed_) return;
   bool lostOne = false;
-  for (const std::string& name : removed) {
-    const auto entry = members_.find(name);
-    if (entry == members_.end() || entry->second.fixed) continue;
-    lostOne = !std::exchange(entry->second.lingering, true) || lostOne;
+  for (auto& [name, member] : members_) {
+    if (!member.fixed && goes(name)) lostOne = !std::exchange(member.removed, true) || lostOne;
   }
-  for (auto& entry : wanted) put(std::move(entry.second), aftermath);
+  for (auto& entry : wanted) put(std::move(entry.second), pending);
 
-  const auto stays = [](const auto& entry) { return !entry.second.lingering; };
+  const auto stays = [](const auto& entry) { return !entry.second.removed; };
   if (allowsEmpty_ || std::ranges::any_of(members_, stays)) {
-    dropLingering(aftermath);
+    dropRemoved(pending);
   } else if (lostOne) {
     report(Severity::warning,
            "no node would be left, so the last ones stay until another arrives; "
            "allowEmptyPoolWhenUpdate changes that");
   }
-  finish(lock, aftermath);
+  finish(lock, pending);
 }
 
-void Membership::put(Wanted wanted, Aftermath& aftermath) {
+void Membership::put(Wanted wanted, PendingWork& pending) {
   const std::string name = wanted.config.name;
   Member& member = members_[name];
   if (member.fixed) {
@@ -192,19 +182,19 @@ void Membership::put(Wanted wanted, Aftermath& aftermath) {
            fmt::format("'{}' is given in code, so the listener cannot change it", name));
     return;
   }
-  member.lingering = false;
+  member.removed = false;
   std::shared_ptr<Node> node = member.listing.node;
   if (node && member.wanted.config == wanted.config) return;
 
   if (node && connectionPart(member.wanted.config) == connectionPart(wanted.config) &&
       fixedPart(member.wanted.checked.pool) == fixedPart(wanted.checked.pool)) {
-    aftermath.resized.emplace_back(node, wanted.checked.pool);
+    pending.resized.emplace_back(node, wanted.checked.pool);
     runtime_->raise(Severity::info, EventKind::nodeChanged, name,
                     "its settings changed; it keeps its connections");
   } else {
     const std::shared_ptr<Node> replaced = std::exchange(node, openNode(wanted));
-    aftermath.started.push_back(node);
-    if (replaced) aftermath.leaving.push_back(member.listing);
+    pending.started.push_back(node);
+    if (replaced) pending.leaving.push_back(member.listing);
     if (replaced && member.wanted.config.url == wanted.config.url) {
       node->pool()->connector().inherit(replaced->pool()->connector());
     }
@@ -217,14 +207,14 @@ void Membership::put(Wanted wanted, Aftermath& aftermath) {
   }
   member.listing = listingFor(std::move(node), wanted.config);
   member.wanted = std::move(wanted);
-  aftermath.changed = true;
+  pending.changed = true;
 }
 
-void Membership::dropLingering(Aftermath& aftermath) {
+void Membership::dropRemoved(PendingWork& pending) {
   std::erase_if(members_, [&](const auto& entry) {
-    if (!entry.second.lingering) return false;
-    aftermath.leaving.push_back(entry.second.listing);
-    aftermath.changed = true;
+    if (!entry.second.removed) return false;
+    pending.leaving.push_back(entry.second.listing);
+    pending.changed = true;
     runtime_->raise(Severity::info, EventKind::nodeRemoved, entry.first,
                     "removed; it closes when its last connection is back");
     return true;
@@ -236,8 +226,8 @@ std::shared_ptr<Node> Membership::makeNode(std::shared_ptr<Pool> pool,
   PoolHost& host = pool->host();
   auto monitor =
       std::make_shared<Monitor>(runtime_, host.nodeName, health_, checked.pool.connectTimeout);
-  auto node =
-      std::make_shared<Node>(std::move(pool), std::move(monitor), checked.displayUrl, topology_);
+  auto node = std::make_shared<Node>(std::move(pool), std::move(monitor), checked.displayUrl,
+                                     topology_, outliers_);
   if (!host.attach(node)) {
     throw ConfigError{fmt::format("the child '{}' serves another data source", host.nodeName),
                       host.nodeName};
@@ -250,23 +240,25 @@ std::shared_ptr<Node> Membership::openNode(const Wanted& wanted) const {
 }
 
 Listing Membership::listingFor(std::shared_ptr<Node> node, const NodeConfig& config) const {
-  return {std::move(node), config.group, config.weight, config.priority, config.role, !hadNodes_};
+  const Isolation isolation = node->pool()->host().settings.isolation;
+  return {std::move(node), config.group, config.weight,  config.priority,
+          config.role,     !hadNodes_,   config.cluster, isolation};
 }
 
-void Membership::finish(std::unique_lock<std::mutex>& lock, const Aftermath& aftermath) {
-  if (!aftermath.changed) return;
+void Membership::finish(std::unique_lock<std::mutex>& lock, const PendingWork& pending) {
+  if (!pending.changed) return;
   hadNodes_ = true;
   std::vector<Listing> listings;
   listings.reserve(members_.size());
   for (const auto& entry : members_) listings.push_back(entry.second.listing);
   // Under the lock, so that two changes take effect in the order in which they were made.
   topology_->setDirectory(std::make_shared<Directory>(std::move(listings), prefix_),
-                          aftermath.leaving);
-  for (const auto& [node, sizes] : aftermath.resized) node->pool()->resize(sizes);
+                          pending.leaving);
+  for (const auto& [node, sizes] : pending.resized) node->pool()->resize(sizes);
   lock.unlock();
 
-  for (const auto& node : aftermath.started) node->monitor().start(node);
-  for (const Listing& listing : aftermath.leaving) {
+  for (const auto& node : pending.started) node->monitor().start(node);
+  for (const Listing& listing : pending.leaving) {
     // It is probed to the end, so that calls which are stuck on it are still interrupted.
     listing.node->pool()->close(
         [weakNode = std::weak_ptr{listing.node}, weakTopology = std::weak_ptr{topology_}] {

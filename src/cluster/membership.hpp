@@ -1,14 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "cluster/outlier_detector.hpp"
 #include "cluster/topology.hpp"
-#include "config/node_check.hpp"
-#include "hads/data_source.hpp"
+#include "endpoint/endpoint.hpp"
 #include "hads/node_listener.hpp"
 
 namespace hads::detail {
@@ -17,11 +18,22 @@ namespace hads::detail {
 /// topology. Safe from any thread.
 class Membership final : public PoolUpdater {
  public:
+  /// Checks a node without connecting. Throws `ConfigError`.
+  using Check = std::function<CheckedNode(const NodeConfig&)>;
+  /// A pool that the application made itself.
+  struct Child {
+    NodeConfig config;
+    CheckedNode checked;
+    std::shared_ptr<Pool> pool;
+    /// Keeps the pool open.
+    std::shared_ptr<const void> owner;
+  };
+
   Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topology> topology,
-             const Config& config);
+             std::shared_ptr<OutlierDetector> outliers, const Config& config, Check check);
 
   /// Adds the nodes and children that were given in code. Throws `ConfigError`.
-  void addFixed(const Config& config);
+  void addFixed(const std::vector<NodeConfig>& nodes, std::vector<Child> children);
   /// Closes the topology and every pool but the children's.
   void close() noexcept;
 
@@ -42,10 +54,10 @@ class Membership final : public PoolUpdater {
     /// It was given in code, so the listener has no say in it.
     bool fixed = false;
     /// It was removed, but stays until another node arrives.
-    bool lingering = false;
+    bool removed = false;
   };
   /// What is left to do, under no lock, after the members have changed.
-  struct Aftermath {
+  struct PendingWork {
     std::vector<std::shared_ptr<Node>> started;
     std::vector<std::pair<std::shared_ptr<Node>, PoolConfig>> resized;
     std::vector<Listing> leaving;
@@ -56,17 +68,20 @@ class Membership final : public PoolUpdater {
   Wanted check(const NodeConfig& node) const;
   /// Reports a node that is invalid, and leaves it out.
   void checkInto(std::map<std::string, Wanted>& valid, const NodeConfig& node);
-  void change(std::map<std::string, Wanted> wanted, const std::vector<std::string>& removed);
-  void put(Wanted wanted, Aftermath& aftermath);
-  void dropLingering(Aftermath& aftermath);
+  /// Removes the members for which `goes` holds, and puts `wanted`, as one change.
+  void change(std::map<std::string, Wanted> wanted,
+              const std::function<bool(std::string_view)>& goes);
+  void put(Wanted wanted, PendingWork& pending);
+  void dropRemoved(PendingWork& pending);
   std::shared_ptr<Node> makeNode(std::shared_ptr<Pool> pool, const CheckedNode& checked) const;
   std::shared_ptr<Node> openNode(const Wanted& wanted) const;
   Listing listingFor(std::shared_ptr<Node> node, const NodeConfig& config) const;
-  void finish(std::unique_lock<std::mutex>& lock, const Aftermath& aftermath);
+  void finish(std::unique_lock<std::mutex>& lock, const PendingWork& pending);
 
   const std::shared_ptr<Runtime> runtime_;
   const std::shared_ptr<Topology> topology_;
-  const PoolConfig poolDefaults_;
+  const std::shared_ptr<OutlierDetector> outliers_;
+  const Check check_;
   const Hooks hooks_;
   HealthConfig health_;
   const std::string prefix_;
@@ -75,7 +90,7 @@ class Membership final : public PoolUpdater {
   mutable std::mutex mutex_;
   std::map<std::string, Member, std::less<>> members_;
   /// Here rather than in their nodes, which a thread's old snapshot may keep for long.
-  std::vector<std::shared_ptr<PooledDataSource>> children_;
+  std::vector<Child> children_;
   bool hadNodes_ = false;
   bool closed_ = false;
 };

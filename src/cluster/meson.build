@@ -1,11 +1,18 @@
 hads_sources += files(
+  'cluster_state.cpp',
   'directory.cpp',
   'election.cpp',
   'lag.cpp',
+  'link_watches.cpp',
   'membership.cpp',
   'monitor.cpp',
   'node.cpp',
   'node_health.cpp',
+  'outlier_detector.cpp',
+  'outlier_score.cpp',
+  'probe_demand.cpp',
+  'probe_waiter.cpp',
+  'ranking.cpp',
   'topology.cpp',
   'topology_report.cpp',
 )

@@ -1,10 +1,13 @@
 #include "cluster/monitor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
 #include "cluster/probe_waiter.hpp"
+#include "runtime/thread.hpp"
 
 namespace hads::detail {
 namespace {
@@ -31,6 +34,7 @@ struct Monitor::Answer {
   Kind kind = Kind::abandoned;
   ServerStatus server{};
   TimePoint askedAt{};
+  TimePoint answeredAt{};
   ProbeFailure failure = ProbeFailure::passing;
   std::string cause{};
 };
@@ -91,6 +95,11 @@ bool Monitor::stillWaiting(TimePoint started, TimePoint now) {
   return !health_.downSince(started) && started > abandonedAt_;
 }
 
+void Monitor::watchLink(const std::shared_ptr<LinkWatch>& watch) {
+  watches_.add(watch);
+  probeSoon();
+}
+
 Verdict Monitor::verdict() const {
   const std::lock_guard lock{mutex_};
   return health_.verdict();
@@ -101,9 +110,9 @@ TimePoint Monitor::silentSince() const {
   return health_.silentSince();
 }
 
-TimePoint Monitor::checkedAt() const {
+bool Monitor::crashedSince(TimePoint when) const {
   const std::lock_guard lock{mutex_};
-  return health_.checkedAt();
+  return crashedAt_ >= when;
 }
 
 void Monitor::announce(NodeState before) {
@@ -134,10 +143,21 @@ void Monitor::schedule(TimePoint now) {
   });
 }
 
+bool Monitor::probeIsStarved() const {
+  std::unique_lock lock{mutex_};
+  const TimePoint now = Clock::now();
+  // The limit is for a driver that spins and never returns.
+  const bool overdue = health_.nextTick() <= now && health_.silentSince() <= now &&
+                       (now - health_.silentSince()) / 4 < config_.downAfter;
+  lock.unlock();
+  return overdue && isRunnable(probeThread_);
+}
+
 void Monitor::timerFired(TimePoint due) {
+  const bool starved = probeIsStarved();
   step([&](TimePoint now) {
     if (timerAt_ == due) timerAt_ = kNever;
-    if (now - due > kLateTimer) health_.excuseSilence(now);
+    if (starved || now - due > kLateTimer) health_.excuseSilence(now);
     health_.tick(now);
   });
 }
@@ -146,6 +166,7 @@ Observation Monitor::observe() {
   ++seen_.sequence;
   Observation observation = seen_;
   observation.verdict = health_.verdict();
+  observation.current = seen_.current && !health_.poolerBusy();
   observation.reason = health_.reason();
   observation.lastError = health_.lastError();
   observation.latency = health_.latency().value_or(Duration::zero());
@@ -158,47 +179,79 @@ void Monitor::probe() {
   std::shared_ptr<Monitored> node;
   Link link;
   Link spare;
-  Duration lostAfter = Duration::max();
+  std::optional<Duration> latency;
+  probeThread_ = gettid();
   std::optional<ServerStatus> before;
   step([&](TimePoint now) {
     node = node_.lock();
     std::swap(link, link_);
     std::swap(spare, spare_);
-    if (const auto latency = health_.latency()) lostAfter = kPacketsLostAfter + 4 * *latency;
+    latency = health_.latency();
     before = seen_.server;
     health_.probeStarted(now);
   });
   if (!node) return;
   if (spare.connection) link = std::move(spare);
 
-  Answer answer = ask(*node, link, lostAfter);
+  Answer answer = ask(*node, link, latency);
+  TimePoint nextLook = kNever;
   if (answer.kind != Answer::Kind::answered) {
     link = {};
   } else if (before) {
     if (before->identity != answer.server.identity) node->serverReplaced();
     const bool demoted = before->writable && !answer.server.writable;
     if (demoted || answer.askedAt - link.openedAt > kLinkLifetime) resolveAgain();
+    nextLook = lookAtLinks(*node, link, latency.value_or(Duration::zero()));
   }
   step(
       [&](TimePoint now) {
         probeQueued_ = false;
         std::swap(link, link_);
         record(answer, now);
+        if (nextLook != kNever) health_.demandProbe(std::max(now, nextLook));
       },
       true);
 }
 
-Monitor::Answer Monitor::ask(Monitored& node, Link& link, Duration lostAfter) {
+TimePoint Monitor::lookAtLinks(Monitored& node, Link& link, Duration latency) {
+  DeadlineWaiter waiter{after(Clock::now(), config_.downAfter / 2), stopping_.get_token()};
+  const LinkWatches::Outcome outcome = watches_.look(*link.connection, waiter, latency, [this] {
+    step([this](TimePoint now) { health_.probeProgressed(now); });
+  });
+  if (link.connection->broken()) link = {};
+  if (outcome.suspicious) node.linkMayBeLost();
+  return outcome.nextLook;
+}
+
+bool Monitor::poolerAnswers() {
+  DeadlineWaiter waiter{after(Clock::now(), config_.downAfter / 2), stopping_.get_token()};
+  try {
+    poolerCheck_(waiter);
+  } catch (...) {
+    return false;
+  }
+  step([this](TimePoint now) { health_.poolerAnswered(now); }, true);
+  return true;
+}
+
+Monitor::Answer Monitor::ask(Monitored& node, Link& link, std::optional<Duration> latency) {
+  std::function<bool()> askPooler;
+  if (poolerCheck_) askPooler = [this] { return poolerAnswers(); };
   // A kept link that fails proves nothing: it may have been closed for being idle. One that hangs
   // leaves time to try another before the node counts as down.
   for (bool kept = link.connection != nullptr;; kept = false) {
-    const Duration limit = kept ? config_.downAfter / 2 : probeLimit_;
-    ProbeWaiter waiter{after(Clock::now(), limit), stopping_.get_token(), lostAfter};
+    ProbeWaiter waiter{{.answer = kept ? config_.downAfter / 2 : probeLimit_,
+                        .packets = latency ? kPacketsLostAfter + 4 * *latency : Duration::max(),
+                        .pooler = config_.suspectAfter / 4 + 2 * latency.value_or(Duration{})},
+                       stopping_.get_token(),
+                       askPooler};
     Answer failure{.kind = Answer::Kind::failed};
     try {
-      if (!kept) link = open(node, waiter);
+      if (!kept) link = watched(node.reconnect(waiter));
       const TimePoint askedAt = Clock::now();
-      return {Answer::Kind::answered, link.connection->probe(waiter), askedAt};
+      Answer answer{Answer::Kind::answered, link.connection->probe(waiter), askedAt, Clock::now()};
+      poolerCheck_ = link.connection->poolerCheck();
+      return answer;
     } catch (const ConnectError& error) {
       failure.failure = failureFor(error.reason());
       failure.cause = error.what();
@@ -216,8 +269,7 @@ Monitor::Answer Monitor::ask(Monitored& node, Link& link, Duration lostAfter) {
   }
 }
 
-Monitor::Link Monitor::open(Monitored& node, Waiter& waiter) {
-  auto connection = node.connect(waiter);
+Monitor::Link Monitor::watched(std::unique_ptr<DriverConnection> connection) {
   auto watch = runtime_->reactor().watch(connection->socket(), [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->probeSoon();
   });
@@ -230,6 +282,7 @@ void Monitor::record(Answer& answer, TimePoint now) {
       health_.probeAbandoned(now);
       break;
     case Answer::Kind::failed:
+      crashedAt_ = now;
       health_.probeFailed(now, answer.failure, std::move(answer.cause));
       break;
     case Answer::Kind::alive:
@@ -237,16 +290,16 @@ void Monitor::record(Answer& answer, TimePoint now) {
       health_.probeAnswered(now, std::nullopt);
       break;
     case Answer::Kind::answered:
-      if (health_.verdict().silent && seen_.server &&
-          seen_.server->identity != answer.server.identity) {
-        abandonedAt_ = now;
+      if (seen_.server && seen_.server->identity != answer.server.identity) {
+        crashedAt_ = now;
+        if (health_.verdict().silent) abandonedAt_ = now;
       }
       seen_.current = true;
       seen_.writableSince = answer.server.writable ? std::min(seen_.writableSince, now) : kNever;
       seen_.server = std::move(answer.server);
       seen_.askedAt = answer.askedAt;
       seen_.answeredAt = now;
-      health_.probeAnswered(now, now - answer.askedAt);
+      health_.probeAnswered(now, answer.answeredAt - answer.askedAt);
   }
 }
 
@@ -264,7 +317,7 @@ void Monitor::openSpare() {
   DeadlineWaiter waiter{after(Clock::now(), probeLimit_), stopping_.get_token()};
   try {
     const auto node = node_.lock();
-    if (node && waiter.keepGoing()) spare = open(*node, waiter);
+    if (node && waiter.keepGoing()) spare = watched(node->connect(waiter));
   } catch (const ConnectError&) {
     // The link that we have goes on answering for the node.
     spare = {};

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <stop_token>
 #include <string>
 
+#include "cluster/link_watches.hpp"
 #include "cluster/node_health.hpp"
 #include "cluster/observation.hpp"
 #include "runtime/runtime.hpp"
@@ -14,11 +19,14 @@ namespace hads::detail {
 /// The node that a monitor watches. Called from any thread, under no lock.
 class Monitored {
  public:
-  /// Throws `ConnectError`.
+  /// As `Connector`'s functions of the same names.
   virtual std::unique_ptr<DriverConnection> connect(Waiter& waiter) = 0;
+  virtual std::unique_ptr<DriverConnection> reconnect(Waiter& waiter) = 0;
   virtual bool hasConnections() const = 0;
   /// Its address now leads to another server.
   virtual void serverReplaced() = 0;
+  /// The node answers, but one of the links of its pool seems to be lost.
+  virtual void linkMayBeLost() = 0;
   /// After each probe and each change of verdict. Calls may overtake each other.
   virtual void observed(Observation observation) = 0;
 
@@ -44,11 +52,13 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   void linkFailed(const std::string& cause);
   /// As `SessionHost::stillWaiting`.
   bool stillWaiting(TimePoint started, TimePoint now);
+  void watchLink(const std::shared_ptr<LinkWatch>& watch);
 
   Verdict verdict() const;
-  /// As `NodeHealth`'s functions of the same names.
+  /// As `NodeHealth::silentSince`.
   TimePoint silentSince() const;
-  TimePoint checkedAt() const;
+  /// Whether, from `when` on, a probe has failed or has found the server restarted.
+  bool crashedSince(TimePoint when) const;
 
  private:
   struct Link {
@@ -64,11 +74,16 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   void announce(NodeState before);
   void schedule(TimePoint now);
   void timerFired(TimePoint due);
+  /// Whether a verdict is due on a probe that is waiting for a processor, not for the node.
+  bool probeIsStarved() const;
   Observation observe();
 
   void probe();
-  Answer ask(Monitored& node, Link& link, Duration lostAfter);
-  Link open(Monitored& node, Waiter& waiter);
+  Answer ask(Monitored& node, Link& link, std::optional<Duration> latency);
+  bool poolerAnswers();
+  /// Gives the time of the next look.
+  TimePoint lookAtLinks(Monitored& node, Link& link, Duration latency);
+  Link watched(std::unique_ptr<DriverConnection> connection);
   void record(Answer& answer, TimePoint now);
   void openSpare();
 
@@ -79,6 +94,10 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   const Duration probeLimit_;
   std::stop_source stopping_;
   std::weak_ptr<Monitored> node_;
+  LinkWatches watches_;
+  /// These two belong to the running probe. The check outlives the link that gave it.
+  std::function<void(Waiter&)> poolerCheck_;
+  std::atomic<pid_t> probeThread_{0};
 
   mutable std::mutex mutex_;
   NodeHealth health_;
@@ -93,6 +112,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   TimePoint timerAt_ = kNever;
   /// When another server answered in place of a silent one, on which calls may still be stuck.
   TimePoint abandonedAt_ = TimePoint::min();
+  TimePoint crashedAt_ = TimePoint::min();
 };
 
 }  // namespace hads::detail

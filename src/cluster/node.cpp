@@ -1,17 +1,21 @@
 #include "cluster/node.hpp"
 
+#include "base/unique_number.hpp"
+#include "cluster/outlier_detector.hpp"
 #include "cluster/topology.hpp"
 
 namespace hads::detail {
 
 Node::Node(std::shared_ptr<Pool> pool, std::shared_ptr<Monitor> monitor, std::string displayUrl,
-           std::weak_ptr<Topology> topology)
-    : id_{uniqueNumber()},
+           std::weak_ptr<Topology> topology, std::shared_ptr<OutlierDetector> outliers)
+    : outlierScore{outliers->trialGap()},
+      id_{uniqueNumber()},
       pool_{std::move(pool)},
       monitor_{std::move(monitor)},
       displayUrl_{std::move(displayUrl)},
-      topology_{std::move(topology)} {
-  knowledge.seen.reason = "not probed yet";
+      topology_{std::move(topology)},
+      outliers_{std::move(outliers)} {
+  facts.seen.reason = "not probed yet";
 }
 
 std::shared_ptr<Node> Node::of(const Pool& pool) {
@@ -57,11 +61,25 @@ void Node::writeRefused() noexcept {
   monitor_->resolveAgain();
 }
 
+void Node::watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept {
+  monitor_->watchLink(watch);
+}
+
+void Node::readEnded(const ReadReport& report) noexcept { outliers_->readEnded(*this, report); }
+
+bool Node::answersProbes() const noexcept { return monitor_->verdict().answering; }
+
 void Node::troubleSeen() noexcept { monitor_->probeSoon(); }
 
 std::unique_ptr<DriverConnection> Node::connect(Waiter& waiter) {
   return pool_->connector().connect(waiter);
 }
+
+std::unique_ptr<DriverConnection> Node::reconnect(Waiter& waiter) {
+  return pool_->connector().reconnect(waiter);
+}
+
+void Node::linkMayBeLost() { pool_->retireIdle(); }
 
 bool Node::hasConnections() const { return pool_->hasConnections(); }
 
@@ -76,6 +94,7 @@ void Node::serverReplaced() {
 void Node::observed(Observation observation) {
   latency_.store(observation.latency, std::memory_order_relaxed);
   gatePool();
+  if (observation.verdict.state == NodeState::down) outliers_->forget(*this);
   std::string blocked;
   if (observation.verdict.answering && !pool_->hasConnections()) {
     blocked = pool_->closed() ? "its pool is closed" : pool_->connectProblem();

@@ -6,32 +6,24 @@
 #include <mutex>
 #include <string>
 
-#include "cluster/election.hpp"
-#include "cluster/lag.hpp"
+#include "cluster/cluster_state.hpp"
 #include "cluster/monitor.hpp"
+#include "cluster/outlier_score.hpp"
 #include "pool/pool.hpp"
 
 namespace hads::detail {
 
+class OutlierDetector;
 class Topology;
-
-/// What the topology knows of a node. It is guarded by the topology's lock.
-struct Knowledge {
-  Observation seen{};
-  /// Why its pool is empty and cannot connect, although the node answers probes.
-  std::string blocked{};
-  Office office = Office::none;
-  Lag lag{.whyUnknown = "not measured yet"};
-  /// The primary that `lag` was measured against, by its number.
-  std::uint64_t lagReign = 0;
-};
 
 /// One pool with its monitor. It lets the monitor judge the pool's traffic, and pauses the pool
 /// while the node is down or drained. Safe from any thread.
-class Node final : public TrafficObserver, public Monitored {
+class Node final : public TrafficObserver,
+                   public Monitored,
+                   public std::enable_shared_from_this<Node> {
  public:
   Node(std::shared_ptr<Pool> pool, std::shared_ptr<Monitor> monitor, std::string displayUrl,
-       std::weak_ptr<Topology> topology);
+       std::weak_ptr<Topology> topology, std::shared_ptr<OutlierDetector> outliers);
 
   /// The node whose pool that is. Null once the data source has closed.
   static std::shared_ptr<Node> of(const Pool& pool);
@@ -47,6 +39,10 @@ class Node final : public TrafficObserver, public Monitored {
   int inUse(TimePoint coarseTime) const noexcept;
   Duration latency() const noexcept { return latency_.load(std::memory_order_relaxed); }
 
+  /// How many statements that only read have ended well here.
+  std::uint64_t goodReads() const noexcept { return goodReads_.load(std::memory_order_relaxed); }
+  void countGoodRead() noexcept { goodReads_.fetch_add(1, std::memory_order_relaxed); }
+
   /// Whether a connection that was lent at that time may lead to another server than a new one.
   bool replacedSince(TimePoint when) const noexcept { return replacedAt_.load() >= when; }
 
@@ -55,18 +51,27 @@ class Node final : public TrafficObserver, public Monitored {
   /// Stops probing, and lets go of the pool, which it leaves running unless that is closed.
   void release() noexcept;
 
-  Knowledge knowledge;
+  /// Guarded by the topology's lock.
+  NodeFacts facts;
+  /// Guarded by the outlier detector's lock.
+  OutlierScore outlierScore;
   /// The topology sets these two, for those who do not hold its lock.
   std::atomic<bool> drained{false};
-  std::atomic<bool> deposed{false};
+  /// Another server has become the primary, so a transaction here must not commit.
+  std::atomic<bool> replacedAsPrimary{false};
 
  private:
   bool stillWaiting(TimePoint started, TimePoint now) noexcept override;
   void linkFailed(const std::string& cause) noexcept override;
   void writeRefused() noexcept override;
+  void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept override;
+  void readEnded(const ReadReport& report) noexcept override;
   void troubleSeen() noexcept override;
+  bool answersProbes() const noexcept override;
 
   std::unique_ptr<DriverConnection> connect(Waiter& waiter) override;
+  std::unique_ptr<DriverConnection> reconnect(Waiter& waiter) override;
+  void linkMayBeLost() override;
   bool hasConnections() const override;
   void serverReplaced() override;
   void observed(Observation observation) override;
@@ -76,10 +81,12 @@ class Node final : public TrafficObserver, public Monitored {
   const std::shared_ptr<Monitor> monitor_;
   const std::string displayUrl_;
   const std::weak_ptr<Topology> topology_;
+  const std::shared_ptr<OutlierDetector> outliers_;
   const TimePoint addedAt_ = Clock::now();
   std::atomic<TimePoint> replacedAt_{TimePoint::min()};
 
-  // Hints for selectors that order nothing, so relaxed.
+  // A counter, and hints for selectors. They order nothing, so relaxed.
+  std::atomic<std::uint64_t> goodReads_{0};
   std::atomic<Duration> latency_{};
   mutable std::atomic<int> inUse_{0};
   mutable std::atomic<TimePoint> countedAt_{};

@@ -24,9 +24,9 @@ void NodeHealth::probeStarted(TimePoint now) {
 
 void NodeHealth::endProbe(TimePoint next) {
   probing_ = false;
-  checkedAt_ = probeStartedAt_;
-  silentSince_ = kNever;
-  verdict_.silent = false;
+  checkedAt_ = std::max(checkedAt_, probeStartedAt_);
+  silentSince_ = queuedSince_ = kNever;
+  verdict_.silent = poolerBusy_ = false;
   wantProbe(next);
 }
 
@@ -86,6 +86,18 @@ void NodeHealth::probeAbandoned(TimePoint now) {
   demandProbe(now);
 }
 
+void NodeHealth::probeProgressed(TimePoint now) { silentSince_ = now; }
+
+void NodeHealth::poolerAnswered(TimePoint now) {
+  if (verdict_.state == NodeState::down || verdict_.state == NodeState::starting) return;
+  queuedSince_ = std::min({queuedSince_, silentSince_, now});
+  silentSince_ = now + kPoolerCheckGap;
+  checkedAt_ = now;
+  verdict_.silent = poolerBusy_ = false;
+  verdict_.answering = true;
+  tick(now);
+}
+
 void NodeHealth::linkFailed(TimePoint now, const std::string& cause) {
   lastError_ = cause;
   if (!verdict_.answering) {
@@ -106,6 +118,11 @@ void NodeHealth::demandProbe(TimePoint now) {
 void NodeHealth::excuseSilence(TimePoint now) { excusedUntil_ = now + kDemandGap; }
 
 void NodeHealth::tick(TimePoint now) {
+  if (now >= poolerBusyAt()) {
+    poolerBusy_ = true;
+    verdict_.state = NodeState::suspect;
+    reason_ = "its pooler answers, but has no server connection free";
+  }
   if (now >= suspectAt()) {
     verdict_.silent = true;
     if (verdict_.state != NodeState::down) {
@@ -119,7 +136,9 @@ void NodeHealth::tick(TimePoint now) {
   while (now >= nextRampStep()) ++verdict_.rampStep;
 }
 
-TimePoint NodeHealth::nextTick() const { return std::min({suspectAt(), downAt(), nextRampStep()}); }
+TimePoint NodeHealth::nextTick() const {
+  return std::min({poolerBusyAt(), suspectAt(), downAt(), nextRampStep()});
+}
 
 bool NodeHealth::downSince(TimePoint when) const {
   return verdict_.state == NodeState::down || wentDownAt_ >= when;
@@ -155,6 +174,10 @@ TimePoint NodeHealth::suspectAt() const {
   if (verdict_.silent || silentSince_ == kNever) return kNever;
   const TimePoint usual = after(silentSince_, 3 * latency_.value_or(Duration::zero()));
   return std::max(after(usual, config_.suspectAfter), excusedUntil_);
+}
+
+TimePoint NodeHealth::poolerBusyAt() const {
+  return poolerBusy_ || !verdict_.answering ? kNever : after(queuedSince_, config_.suspectAfter);
 }
 
 TimePoint NodeHealth::downAt() const {

@@ -16,7 +16,7 @@ struct Verdict {
 
   NodeState state = NodeState::starting;
   /// Its last probe was answered, and nothing has counted against it since. A node that serves a
-  /// penalty for flapping is suspect and answering.
+  /// penalty for flapping, or whose pooler is busy, is suspect and answering.
   bool answering = false;
   /// A probe is overdue.
   bool silent = false;
@@ -36,6 +36,8 @@ class NodeHealth {
  public:
   /// The least time between the starts of two probes that waiting calls ask for.
   static constexpr Duration kDemandGap = std::chrono::milliseconds{50};
+  /// How long a pooler's answer excuses the silence of a probe that is queued behind it.
+  static constexpr Duration kPoolerCheckGap = std::chrono::seconds{1};
 
   explicit NodeHealth(const HealthConfig& config) : config_{config} {}
 
@@ -45,6 +47,10 @@ class NodeHealth {
   void probeFailed(TimePoint now, ProbeFailure kind, std::string cause);
   /// The probe's connection was given up for a new one. The silence goes on.
   void probeAbandoned(TimePoint now);
+  /// The running probe has had an answer, and goes on to ask something else.
+  void probeProgressed(TimePoint now);
+  /// The pooler in front of the server answers, so the silent probe is only queued there.
+  void poolerAnswered(TimePoint now);
   /// A borrower's link broke.
   void linkFailed(TimePoint now, const std::string& cause);
   /// Asks for a probe that starts at `when` or, if one is running, right after that.
@@ -68,6 +74,8 @@ class NodeHealth {
   TimePoint silentSince() const { return silentSince_; }
   /// The start of the last probe that was answered or failed.
   TimePoint checkedAt() const { return checkedAt_; }
+  /// Whether a probe has been queued at a pooler for so long that new work should go elsewhere.
+  bool poolerBusy() const { return poolerBusy_; }
   /// Whether it has been down at any time from `when` on.
   bool downSince(TimePoint when) const;
 
@@ -78,6 +86,7 @@ class NodeHealth {
   void goDown(TimePoint now, std::string reason);
   Duration penalty() const;
   TimePoint suspectAt() const;
+  TimePoint poolerBusyAt() const;
   TimePoint downAt() const;
   TimePoint nextRampStep() const;
 
@@ -92,6 +101,8 @@ class NodeHealth {
   TimePoint probeStartedAt_ = TimePoint::min();
   TimePoint checkedAt_ = TimePoint::min();
   TimePoint silentSince_ = kNever;
+  TimePoint queuedSince_ = kNever;
+  bool poolerBusy_ = false;
   TimePoint excusedUntil_ = TimePoint::min();
   TimePoint linkFailedAt_ = TimePoint::min();
   int failedProbes_ = 0;

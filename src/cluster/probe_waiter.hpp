@@ -1,30 +1,38 @@
 #pragma once
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
+#include <functional>
 
 #include "runtime/deadline_waiter.hpp"
 
 namespace hads::detail {
 
-/// Gives up on a connection whose packets are being lost. TCP would send them again at ever longer
-/// intervals, and so notice the node's return late; a new connection notices at once. A frozen
-/// server's kernel still acknowledges, so its connection is kept and answers when it thaws.
+/// Waits for the answer to one probe.
+///
+/// It gives up on a connection whose packets are being lost. TCP would send them again at ever
+/// longer intervals, and so notice the node's return late; a new connection notices at once. A
+/// frozen server's kernel still acknowledges, so its connection is kept and answers when it thaws.
+///
+/// Behind a pooler a probe queues like any client. It keeps its place while the pooler answers.
 class ProbeWaiter final : public DeadlineWaiter {
  public:
-  ProbeWaiter(TimePoint deadline, std::stop_token stop, Duration lostAfter) noexcept
-      : DeadlineWaiter{deadline, std::move(stop)}, lostAfter_{lostAfter} {}
+  struct Limits {
+    Duration answer{};
+    /// The silence after which unacknowledged packets count as lost.
+    Duration packets{};
+    /// The silence after which the pooler is asked.
+    Duration pooler{};
+  };
+
+  /// `poolerAnswers` is empty if there is no pooler. It may block, for a bounded time.
+  ProbeWaiter(const Limits& limits, std::stop_token stop, std::function<bool()> poolerAnswers);
 
  private:
-  bool worthWaiting(int socket, Duration silence) noexcept override {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    return silence < lostAfter_ || getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-           (info.tcpi_state != TCP_SYN_SENT && info.tcpi_unacked == 0);
-  }
+  bool worthWaiting(int socket, Duration silence) noexcept override;
 
-  Duration lostAfter_;
+  const Limits limits_;
+  const TimePoint started_ = Clock::now();
+  const std::function<bool()> poolerAnswers_;
+  TimePoint askPoolerAt_ = after(started_, limits_.pooler);
 };
 
 }  // namespace hads::detail

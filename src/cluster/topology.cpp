@@ -11,17 +11,6 @@
 namespace hads::detail {
 namespace {
 
-/// Whether a snapshot made from one would differ from one made from the other.
-bool routesAlike(const Observation& one, const Observation& other) {
-  if (one.verdict != other.verdict || one.lastError.empty() != other.lastError.empty())
-    return false;
-  if (one.current != other.current) return false;
-  if (!one.server || !other.server) return !one.server && !other.server;
-  return one.server->writable == other.server->writable &&
-         one.server->identity == other.server->identity &&
-         one.server->cluster == other.server->cluster && one.server->epoch == other.server->epoch;
-}
-
 Lag lagOf(const Observation& seen, const LogHistory& history, const Driver& driver) {
   if (!seen.server || !seen.current) return {.whyUnknown = "it lets no probe in"};
   try {
@@ -31,13 +20,6 @@ Lag lagOf(const Observation& seen, const LogHistory& history, const Driver& driv
   }
 }
 
-/// True for one caller in each `gap`.
-bool takeTurn(std::atomic<TimePoint>& last, Duration gap) {
-  const TimePoint now = Clock::now();
-  TimePoint seen = last;
-  return now >= seen + gap && last.compare_exchange_strong(seen, now);
-}
-
 }  // namespace
 
 Duration probeIntervalFor(const Config& config) {
@@ -45,34 +27,37 @@ Duration probeIntervalFor(const Config& config) {
   return std::min(config.health.probeInterval, std::max(config.maxLag / 2, NodeHealth::kDemandGap));
 }
 
-Topology::Topology(std::shared_ptr<Runtime> runtime, const Config& config)
+Topology::Topology(std::shared_ptr<Runtime> runtime, std::shared_ptr<TopologyObserver> observer,
+                   const Config& config)
     : runtime_{std::move(runtime)},
-      maxLag_{config.maxLag},
-      probeInterval_{probeIntervalFor(config)},
+      observer_{std::move(observer)},
+      settings_{config.multiPrimary, config.maxLag, probeIntervalFor(config)},
       defaultMaxWait_{config.pool.maxWait},
-      startUpGrace_{config.health.suspectAfter},
-      election_{config.multiPrimary} {
-  reign_.history = std::make_shared<LogHistory>(probeInterval_);
-}
+      startUpGrace_{config.health.suspectAfter} {}
 
 Topology::Change::~Change() {
-  const auto last = publish && !topology_.closed_ ? topology_.publish(*this) : nullptr;
+  std::shared_ptr<const void> lastView;
+  std::shared_ptr<const void> lastRoutes;
+  if (publish && !topology_.view_->closed) {
+    const TimePoint started = Clock::now();
+    lastView = std::exchange(topology_.view_, topology_.makeView(*this));
+    lastRoutes = topology_.observer_->publish(topology_.view_);
+    const TimePoint done = Clock::now();
+    topology_.restUntil_ =
+        done + std::min<Duration>(4 * (done - started), std::chrono::milliseconds{20});
+  }
   lock_.unlock();
   topology_.changed_.notify_all();
   for (const auto& node : toGate) node->gatePool();
   for (const auto& node : toProbe) node->monitor().probeNow();
 }
 
-void Topology::setSelection(std::shared_ptr<const Selection> selection) {
-  Change change{*this};
-  selection_.swap(selection);
-  change.publish = true;
-}
-
 void Topology::setDirectory(std::shared_ptr<const Directory> directory,
                             std::vector<Listing> leaving) {
   Change change{*this};
   directory_.swap(directory);
+  for (const Listing& listing : directory_->listings())
+    listing.node->facts.cluster = listing.cluster;
   for (Listing& listing : leaving) leaving_.emplace(listing.node.get(), std::move(listing));
   for (const std::string& name : drained_) {
     const Listing* listing = directory_->findNode(name);
@@ -90,52 +75,48 @@ void Topology::forget(const Node& node) {
   forgotten = leaving_.extract(&node);
 }
 
+ClusterState& Topology::stateOf(std::string_view cluster) {
+  const auto found = clusters_.find(cluster);
+  if (found != clusters_.end()) return found->second;
+  return clusters_.try_emplace(std::string{cluster}, settings_).first->second;
+}
+
+void Topology::raiseEventsOf(ClusterState& cluster) {
+  for (Event& event : cluster.takeEvents()) runtime_->raise(std::move(event));
+}
+
 void Topology::learn(Node& node, Observation observation, std::string blocked) {
   std::unique_lock lock{mutex_};
-  const auto history = reign_.history;
-  const std::uint64_t reign = reign_.number;
-  const bool primary = reign_.nodeId == node.id();
+  const Term& term = stateOf(node.facts.cluster).term();
+  const auto history = term.history;
+  const std::uint64_t termNumber = term.number;
+  const bool primary = term.nodeId == node.id();
   lock.unlock();
   // Under no lock, since the driver may be the application's.
-  std::optional<Lag> lag;
+  std::optional<ClusterState::MeasuredLag> lag;
   if (observation.server && !(primary && observation.writable())) {
-    lag = lagOf(observation, *history, node.pool()->connector().driver());
+    lag = {lagOf(observation, *history, node.pool()->connector().driver()), termNumber};
   }
 
   const Change change{*this};
-  Knowledge& known = node.knowledge;
-  if (observation.sequence < known.seen.sequence) return;
-  bool news = electionPending_ || !routesAlike(known.seen, observation) || known.blocked != blocked;
-  known.seen = std::move(observation);
-  known.blocked = std::move(blocked);
-  if (lag && reign == reign_.number) {
-    news = news || withinLimit(*lag, maxLag_) != withinLimit(known.lag, maxLag_);
-    judgeLag(node, *lag);
-    known.lag = std::move(*lag);
-    known.lagReign = reign;
+  const TimePoint checkedBefore = node.facts.seen.checkedAt;
+  ClusterState& cluster = stateOf(node.facts.cluster);
+  if (cluster.learn({node.id(), node.name(), &node.facts}, std::move(observation),
+                    std::move(blocked), std::move(lag))) {
+    publishSoon();
   }
-  if (reign_.nodeId == node.id() && known.seen.server && known.seen.server->writable) {
-    auto longer = std::make_shared<LogHistory>(*reign_.history);
-    longer->add(*known.seen.server, known.seen.answeredAt);
-    reign_.history = std::move(longer);
+  raiseEventsOf(cluster);
+  if (node.facts.seen.verdict.permanent || !node.facts.blocked.empty()) {
+    // A pool's last connect may be as much older than the probe as its back-off is long.
+    observer_->failedAgain(std::max(checkedBefore, TimePoint{}) - 2 * ConnectBackOff::kLongest);
   }
-  if (!news) return;
-  stale_ = true;
-  publishAt(restUntil_);
 }
 
-void Topology::judgeLag(const Node& node, const Lag& lag) {
-  const Knowledge& known = node.knowledge;
-  const std::optional<bool> fresh = withinLimit(lag, maxLag_);
-  const bool first = known.lagReign != reign_.number;
-  if (reign_.number == 0 || known.seen.writable()) return;
-  if (first ? fresh == true : fresh == withinLimit(known.lag, maxLag_)) return;
-  const std::string message =
-      lag.value ? fmt::format("{} behind the primary, {} maxLag", describe(*lag.value),
-                              fresh == true ? "within" : "so it gets no reads: that is over")
-                : "its lag is unknown, so reads prefer the primary: " + lag.whyUnknown;
-  runtime_->raise(fresh == true ? Severity::info : Severity::warning, EventKind::replicaLag,
-                  node.name(), message);
+void Topology::setOutlier(Node& node, std::string reason) {
+  const std::lock_guard lock{mutex_};
+  node.facts.timesOutlier += reason.empty() ? 0 : 1;
+  node.facts.outlier = std::move(reason);
+  publishSoon();
 }
 
 void Topology::drain(std::string_view name, bool force) {
@@ -144,10 +125,11 @@ void Topology::drain(std::string_view name, bool force) {
   if (listing == nullptr) throw UsageError{directory_->whyUnknown("node", name)};
   const std::shared_ptr<Node>& node = listing->node;
   if (node->drained) return;
-  const auto usable = [](const Listing& other) {
-    const Knowledge& known = other.node->knowledge;
-    return !other.node->drained && known.seen.verdict.answering && known.blocked.empty() &&
-           known.office != Office::superseded;
+  const auto usable = [listing](const Listing& other) {
+    const NodeFacts& known = other.node->facts;
+    return other.cluster == listing->cluster && !other.node->drained &&
+           known.seen.verdict.answering && known.blocked.empty() &&
+           whyExcluded(known.writeRole).empty();
   };
   if (!force && usable(*listing) && std::ranges::count_if(directory_->listings(), usable) == 1) {
     throw UsageError{node->name() + " is the last usable node; draining it needs force",
@@ -181,23 +163,14 @@ void Topology::resume(std::string_view name) {
 
 std::vector<std::shared_ptr<Node>> Topology::close() {
   std::vector<std::shared_ptr<Node>> nodes;
-  std::shared_ptr<const Snapshot> last;
-  const Change change{*this};
+  Change change{*this};
   if (std::exchange(closed_, true)) return nodes;
   for (const Listing& listing : directory_->listings()) nodes.push_back(listing.node);
   for (const auto& entry : leaving_) nodes.push_back(entry.second.node);
   leaving_.clear();
   directory_ = std::make_shared<Directory>();
-  auto empty = std::make_shared<Snapshot>(directory_, std::vector<Standing>{}, selection_);
-  empty->closed = true;
-  version_ = empty->version;
-  last = std::exchange(snapshot_, std::move(empty));
+  change.publish = true;
   return nodes;
-}
-
-std::shared_ptr<const Snapshot> Topology::snapshot() const {
-  const std::lock_guard lock{mutex_};
-  return snapshot_;
 }
 
 void Topology::refresh() {
@@ -205,33 +178,30 @@ void Topology::refresh() {
   change.publish = stale_;
 }
 
-void Topology::awaitChange(std::uint64_t version, TimePoint until, const std::stop_token& stop) {
+void Topology::probeSoon(std::string_view target, bool primary) {
   std::unique_lock lock{mutex_};
-  changed_.wait_until(lock, stop, until, [&] { return snapshot_->version != version; });
-}
-
-void Topology::hurry(const Directory& directory, Directory::Scope scope) {
-  if (scope == Directory::kAll && !takeTurn(hurriedAt_, NodeHealth::kDemandGap / 2)) return;
-  for (const std::uint32_t member : directory.members(scope)) {
-    directory.listings()[member].node->monitor().probeSoon();
+  const auto directory = directory_;
+  if (directory->listings().empty()) return;
+  const auto* named = directory->find(target);
+  Directory::Scope scope = named != nullptr ? named->second : Directory::kAll;
+  if (primary) {
+    scope = directory->clusterOf(scope);
+    ClusterState& cluster =
+        stateOf(directory->listings()[directory->members(scope).front()].cluster);
+    cluster.writeIsWaiting();
+    raiseEventsOf(cluster);
+  }
+  lock.unlock();
+  for (const std::uint32_t member : directory->members(scope)) {
+    Monitor& monitor = directory->listings()[member].node->monitor();
+    monitor.probeSoon();
+    if (primary) monitor.resolveAgain();
   }
 }
 
-void Topology::hurryPrimary() {
-  if (!takeTurn(hurriedPrimaryAt_, NodeHealth::kDemandGap / 2)) return;
-  std::shared_ptr<const Directory> directory;
-  {
-    const std::lock_guard lock{mutex_};
-    directory = directory_;
-    // Only now, since writable copies that are only ever read are nothing to warn of.
-    if (std::exchange(tieToReport_, false)) {
-      runtime_->raise(Severity::error, EventKind::writesRefused, {}, whyNoPrimary_);
-    }
-  }
-  for (const Listing& listing : directory->listings()) {
-    listing.node->monitor().probeSoon();
-    listing.node->monitor().resolveAgain();
-  }
+void Topology::publishSoon() {
+  stale_ = true;
+  publishAt(restUntil_);
 }
 
 void Topology::publishAt(TimePoint when) {
@@ -245,98 +215,63 @@ void Topology::publishAt(TimePoint when) {
   });
 }
 
-std::shared_ptr<const Snapshot> Topology::publish(Change& change) {
+std::shared_ptr<const TopologyView> Topology::makeView(Change& change) {
   const TimePoint now = Clock::now();
   stale_ = false;
   publishAt_ = kNever;
-  elect(change, now);
-
-  const Circumstances circumstances{maxLag_, now < startUpEnds_};
-  std::vector<Standing> standings;
-  standings.reserve(directory_->listings().size());
-  Duration maxWait = directory_->listings().empty() ? defaultMaxWait_ : Duration::zero();
-  for (const Listing& listing : directory_->listings()) {
-    const Node& node = *listing.node;
-    standings.push_back(standingOf(listing, node.knowledge, node.drained, circumstances));
-    maxWait = std::max(maxWait, node.pool()->host().settings.maxWait);
-  }
-  auto snapshot = std::make_shared<Snapshot>(directory_, std::move(standings), selection_);
-  snapshot->maxWait = maxWait;
-  snapshot->epoch = reign_.epoch;
-  version_ = snapshot->version;
-
-  const TimePoint done = Clock::now();
-  restUntil_ = done + std::min<Duration>(4 * (done - now), std::chrono::milliseconds{20});
-  if (circumstances.startingUp) publishAt(startUpEnds_);
-  if (electionPending_) publishAt(done + NodeHealth::kDemandGap);
-  return std::exchange(snapshot_, std::move(snapshot));
-}
-
-void Topology::elect(Change& change, TimePoint now) {
-  const std::vector<Listing>& listings = directory_->listings();
-  std::vector<Contender> contenders;
-  contenders.reserve(listings.size());
-  for (const Listing& listing : listings) {
-    const Node& node = *listing.node;
-    contenders.push_back({node.name(), listing.role, node.addedAt(), &node.knowledge.seen});
-  }
-  ElectionResult result = election_.hold(contenders, now);
-
-  for (std::size_t i = 0; i < listings.size(); ++i) {
-    Node& node = *listings[i].node;
-    const Office office = result.offices[i];
-    if (std::exchange(node.knowledge.office, office) != office && office == Office::superseded) {
-      runtime_->raise(Severity::warning, EventKind::writesRefused, node.name(),
-                      "it is writable, but a later primary has replaced it; it gets no traffic");
-    }
-    // It stays deposed through a gap in which nobody is the primary.
-    if (office != Office::none) node.deposed = office != Office::writer;
-  }
+  for (const auto& [name, scope] : directory_->clusters()) elect(change, name, scope, now);
   for (const auto& entry : leaving_) {
     Node& node = *entry.second.node;
-    const auto& server = node.knowledge.seen.server;
-    if (server && election_.outdated(*server)) node.deposed = true;
+    const auto& server = node.facts.seen.server;
+    if (server && stateOf(node.facts.cluster).outdated(*server)) node.replacedAsPrimary = true;
   }
-  for (const std::size_t i : result.awaited) {
-    // One that is starting is being probed already.
-    if (contenders[i].seen->verdict.state == NodeState::starting) continue;
-    change.toProbe.push_back(listings[i].node);
+
+  const Circumstances circumstances{settings_.maxLag, now < startUpEnds_};
+  if (circumstances.startingUp) publishAt(startUpEnds_);
+  auto view =
+      std::make_shared<TopologyView>(TopologyView{.directory = directory_, .closed = closed_});
+  view->ranks.reserve(directory_->listings().size());
+  if (directory_->listings().empty()) view->maxWait = defaultMaxWait_;
+  for (const Listing& listing : directory_->listings()) {
+    const Node& node = *listing.node;
+    view->ranks.push_back(ranksOf(listing, node.facts, node.drained, circumstances));
+    view->ranks.back().primaryEpoch = stateOf(listing.cluster).term().epoch;
+    view->maxWait = std::max(view->maxWait, node.pool()->host().settings.maxWait);
+    noteRefusedIsolation(listing);
   }
-  electionPending_ = !result.awaited.empty();
-  if (result.whyNoPrimary != whyNoPrimary_) tieToReport_ = result.tied;
-  whyNoPrimary_ = std::move(result.whyNoPrimary);
-  if (whyNoPrimary_.empty()) {
-    crown(change, contenders[result.primary], *listings[result.primary].node);
-  }
+  return view;
 }
 
-void Topology::crown(Change& change, const Contender& contender, const Node& node) {
-  if (!contender.seen->server) return;
-  const ServerStatus& server = *contender.seen->server;
-  std::string key = serverKey(contender);
-  const bool moved = key != reign_.server && node.name() != reign_.name;
-  if (moved) {
-    const bool first = reign_.number == 0;
-    failovers_ += first ? 0 : 1;
-    runtime_->raise(
-        first ? Severity::info : Severity::warning, EventKind::primaryChanged, node.name(),
-        first ? "it is writable, and takes the writes"
-              : fmt::format("it is writable, and takes the writes in place of {}", reign_.name));
+void Topology::elect(Change& change, std::string_view cluster, Directory::Scope scope,
+                     TimePoint now) {
+  const auto places = directory_->members(scope);
+  const auto nodeAt = [&](std::size_t i) -> const auto& {
+    return directory_->listings()[places[i]].node;
+  };
+  std::vector<ClusterState::Member> members;
+  members.reserve(places.size());
+  for (const std::uint32_t place : places) {
+    const Listing& listing = directory_->listings()[place];
+    Node& node = *listing.node;
+    members.push_back({node.id(), node.name(), &node.facts, listing.role, node.addedAt()});
   }
-  // After a restart or a promotion, the log may lack positions that it once had.
-  if (key != reign_.server || server.epoch != reign_.epoch) {
-    auto history = std::make_shared<LogHistory>(probeInterval_);
-    history->add(server, contender.seen->answeredAt);
-    reign_.history = std::move(history);
-    ++reign_.number;
-    for (const Listing& listing : directory_->listings()) {
-      if (listing.node.get() != &node) change.toProbe.push_back(listing.node);
-    }
+  ClusterState& state = stateOf(cluster);
+  for (const std::size_t i : state.elect(members, now)) change.toProbe.push_back(nodeAt(i));
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    // It stays replaced through a gap in which nobody is the primary.
+    const WriteRole role = members[i].facts->writeRole;
+    if (role != WriteRole::none) nodeAt(i)->replacedAsPrimary = role != WriteRole::writer;
   }
-  reign_.nodeId = node.id();
-  reign_.name = node.name();
-  reign_.server = std::move(key);
-  reign_.epoch = server.epoch;
+  raiseEventsOf(state);
+  if (state.electionPending()) publishAt(now + NodeHealth::kDemandGap);
+}
+
+void Topology::noteRefusedIsolation(const Listing& listing) {
+  if (refusedIsolationNoted_ || !refusesItsIsolation(listing, listing.node->facts)) return;
+  refusedIsolationNoted_ = true;
+  runtime_->raise(Severity::warning, EventKind::configuration, listing.node->name(),
+                  "the isolation level is serializable, which a standby cannot run, so reads go to "
+                  "the primary");
 }
 
 }  // namespace hads::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -10,53 +9,74 @@
 #include <string>
 #include <vector>
 
-#include "routing/snapshot.hpp"
-#include "runtime/runtime.hpp"
+#include "cluster/node.hpp"
+#include "cluster/ranking.hpp"
 
 namespace hads::detail {
 
-/// Gathers what is known of all nodes, holds the election of the primary, measures lag, and
-/// publishes the outcome as snapshots. Safe from any thread.
+/// The nodes and how much each is wanted, at one moment. It never changes.
+struct TopologyView {
+  std::shared_ptr<const Directory> directory = std::make_shared<Directory>();
+  /// One for each of the directory's listings.
+  std::vector<NodeRanks> ranks{};
+  /// The longest that any node allows.
+  Duration maxWait{};
+  bool closed = false;
+};
+
+/// Whoever routes by the topology. It is called under the topology's lock, so in order.
+class TopologyObserver {
+ public:
+  /// Gives what it has replaced, for the topology to destroy once it holds no lock.
+  virtual std::shared_ptr<const void> publish(std::shared_ptr<const TopologyView> view) = 0;
+  /// A node has once more failed for a cause that waiting cannot cure. Calls that began to wait at
+  /// `since` or later may now give up.
+  virtual void failedAgain(TimePoint since) noexcept = 0;
+
+ protected:
+  ~TopologyObserver() = default;
+};
+
+/// The shell around each cluster's `ClusterState`. It feeds them what probes have seen, adds drains
+/// and outliers, and publishes the outcome. Safe from any thread.
 class Topology : public std::enable_shared_from_this<Topology> {
  public:
-  /// `setSelection` must come next.
-  Topology(std::shared_ptr<Runtime> runtime, const Config& config);
+  Topology(std::shared_ptr<Runtime> runtime, std::shared_ptr<TopologyObserver> observer,
+           const Config& config);
 
-  // Changes (topology.cpp). All but `learn` are published before they return.
+  // Changes (topology.cpp). They are published before they return, unless noted.
 
-  void setSelection(std::shared_ptr<const Selection> selection);
   /// `leaving` are the nodes that were listed until now. They are kept until `forget`.
   void setDirectory(std::shared_ptr<const Directory> directory, std::vector<Listing> leaving);
   void forget(const Node& node);
-  void learn(Node& node, Observation observation, std::string blocked);
   void drain(std::string_view name, bool force);
   void resume(std::string_view name);
+  /// These two are published in a moment, together with others, or by `refresh`.
+  void learn(Node& node, Observation observation, std::string blocked);
+  void setOutlier(Node& node, std::string reason);
+  void refresh();
   /// Gives every node that it held.
   std::vector<std::shared_ptr<Node>> close();
 
-  // Snapshots (topology.cpp)
+  /// Has the target's nodes probed soon; for a `primary`, all the nodes of its cluster.
+  void probeSoon(std::string_view target, bool primary);
 
-  /// That of the latest snapshot. Relaxed, since the snapshot itself is handed over under the lock.
-  std::uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
-  std::shared_ptr<const Snapshot> snapshot() const;
-  /// Publishes now what `learn` would have published in a moment.
-  void refresh();
-  /// Returns once there is a newer snapshot, or at `until`, or on a stop request.
-  void awaitChange(std::uint64_t version, TimePoint until, const std::stop_token& stop);
-  /// Has these nodes probed soon, for a call that is waiting for one of them.
-  void hurry(const Directory& directory, Directory::Scope scope);
-  /// The same for a write, which any node may turn out to serve.
-  void hurryPrimary();
-
-  // Reporting (topology_report.cpp)
+  // Questions (topology_report.cpp)
 
   bool awaitProbes(TimePoint until);
-  /// Without the router's counters.
+  /// Has the node probed now, and waits for the verdict, for `until` or for a stop request.
+  void awaitProbe(Node& node, TimePoint until, const std::stop_token& stop);
+  /// A sound node that could take this one's reads: one of its group, and a replica if possible.
+  /// Null if there is none.
+  std::shared_ptr<Node> peerOf(const Node& node) const;
+  /// Whether each other replica of its group is unfit, and one of them for being an outlier.
+  bool isLastSoundReplica(const Node& node) const;
+  /// Without the counters of calls.
   Status status() const;
   /// Why each of these nodes does not serve.
   std::string explain(const Directory& directory, Directory::Scope scope, Access access) const;
   /// Whether each of these nodes has failed, after `since`, for a cause that waiting cannot cure.
-  bool hopeless(const Directory& directory, Directory::Scope scope, TimePoint since) const;
+  bool failsForGood(const Directory& directory, Directory::Scope scope, TimePoint since) const;
 
  private:
   /// Holds the lock. At its end it publishes, if asked to, and then does what needs no lock.
@@ -76,54 +96,42 @@ class Topology : public std::enable_shared_from_this<Topology> {
     std::unique_lock<std::mutex> lock_;
   };
 
-  /// Gives the last snapshot, which may hold the last reference to a user's selector.
-  std::shared_ptr<const Snapshot> publish(Change& change);
+  // These run under the lock.
+
+  ClusterState& stateOf(std::string_view cluster);
+  void raiseEventsOf(ClusterState& cluster);
+  void publishSoon();
   void publishAt(TimePoint when);
-  void elect(Change& change, TimePoint now);
-  void crown(Change& change, const Contender& contender, const Node& node);
-  void judgeLag(const Node& node, const Lag& lag);
-  bool settled() const;
+  std::shared_ptr<const TopologyView> makeView(Change& change);
+  void elect(Change& change, std::string_view cluster, Directory::Scope scope, TimePoint now);
+  void noteRefusedIsolation(const Listing& listing);
+  bool isSettled() const;
   NodeStatus statusOf(const Listing& listing) const;
+  ClusterStatus statusOfCluster(std::string_view cluster, Directory::Scope scope) const;
 
   const std::shared_ptr<Runtime> runtime_;
-  const Duration maxLag_;
-  const Duration probeInterval_;
+  const std::shared_ptr<TopologyObserver> observer_;
+  const ClusterState::Settings settings_;
   const Duration defaultMaxWait_;
   const Duration startUpGrace_;
-  /// Read by every borrow, so it shares its cache line with nothing that changes more often.
-  alignas(64) std::atomic<std::uint64_t> version_{0};
-  alignas(64) std::atomic<TimePoint> hurriedAt_{};
-  std::atomic<TimePoint> hurriedPrimaryAt_{};
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::shared_ptr<const Snapshot> snapshot_;
   std::shared_ptr<const Directory> directory_ = std::make_shared<Directory>();
-  std::shared_ptr<const Selection> selection_;
+  /// The one that was published last.
+  std::shared_ptr<const TopologyView> view_ = std::make_shared<TopologyView>();
+  /// A state outlives its nodes, so that an old primary stays old if it is listed again.
+  std::map<std::string, ClusterState, std::less<>> clusters_;
   std::map<const Node*, Listing> leaving_;
   std::set<std::string, std::less<>> drained_;
   bool closed_ = false;
+  /// Something has changed that is not published yet.
   bool stale_ = false;
+  bool refusedIsolationNoted_ = false;
   TimePoint publishAt_ = kNever;
   /// Publishing takes at most a small share of a core, however many nodes there are.
   TimePoint restUntil_;
   TimePoint startUpEnds_ = kNever;
-
-  Election election_;
-  bool electionPending_ = false;
-  bool tieToReport_ = false;
-  std::string whyNoPrimary_;
-  /// The primary or, while there is none, the last one.
-  struct Reign {
-    /// Zero until there has been a primary.
-    std::uint64_t number = 0;
-    std::uint64_t nodeId = 0;
-    std::string name;
-    std::string server;
-    std::uint64_t epoch = 0;
-    std::shared_ptr<const LogHistory> history;
-  } reign_;
-  std::uint64_t failovers_ = 0;
 };
 
 /// As configured, but short enough to notice in time that a replica has passed `maxLag`.

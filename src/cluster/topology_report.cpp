@@ -19,28 +19,89 @@ std::string whyUnfit(const NodeStatus& node, Access access, Duration maxLag) {
   return {};
 }
 
+/// Whether two nodes are meant to get the same statements.
+bool areAlike(const Listing& one, const Listing& other) {
+  return one.cluster == other.cluster && one.group == other.group;
+}
+
+/// Why a node whose probes are answered gets no traffic, or less; empty if nothing is wrong.
+std::string whySuspect(const NodeFacts& facts) {
+  if (const std::string_view why = whyExcluded(facts.writeRole); !why.empty())
+    return std::string{why};
+  return facts.blocked.empty() ? facts.outlier : "cannot connect: " + facts.blocked;
+}
+
 }  // namespace
 
 bool Topology::awaitProbes(TimePoint until) {
   std::unique_lock lock{mutex_};
-  return changed_.wait_until(lock, until, [this] { return closed_ || settled(); }) && !closed_;
+  return changed_.wait_until(lock, until, [this] { return closed_ || isSettled(); }) && !closed_;
 }
 
-bool Topology::settled() const {
+void Topology::awaitProbe(Node& node, TimePoint until, const std::stop_token& stop) {
+  const TimePoint asked = Clock::now();
+  node.monitor().probeNow();
+  std::unique_lock lock{mutex_};
+  changed_.wait_until(lock, stop, until, [&] {
+    return closed_ || node.facts.seen.checkedAt >= asked || node.facts.seen.verdict.silent;
+  });
+}
+
+std::shared_ptr<Node> Topology::peerOf(const Node& node) const {
+  std::unique_lock lock{mutex_};
+  const auto view = view_;
+  lock.unlock();
+  const std::vector<Listing>& listings = view->directory->listings();
+  const Listing* const own = view->directory->findNode(node.name());
+  if (own == nullptr) return nullptr;
+  const auto place = static_cast<std::size_t>(own - listings.data());
+  const bool writable = view->ranks[place].of(Access::read).fit == Rank::writable;
+  std::shared_ptr<Node> primary;
+  // From its own place on, so that the nodes do not all have the same peer.
+  for (std::size_t step = 1; step < listings.size(); ++step) {
+    const std::size_t i = (place + step) % listings.size();
+    const Rank& rank = view->ranks[i].of(Access::read);
+    if (rank.health > Rank::reserve || view->ranks[i].onlyByName || !areAlike(listings[i], *own)) {
+      continue;
+    }
+    // A primary has writes to do as well, so it is not measured against a replica.
+    if ((rank.fit == Rank::writable) == writable) return listings[i].node;
+    if (!writable) primary = listings[i].node;
+  }
+  return primary;
+}
+
+bool Topology::isLastSoundReplica(const Node& node) const {
+  const std::lock_guard lock{mutex_};
+  const std::vector<Listing>& listings = view_->directory->listings();
+  const Listing* const own = view_->directory->findNode(node.name());
+  bool besideOutlier = false;
+  for (std::size_t i = 0; own != nullptr && i < listings.size(); ++i) {
+    const Rank& rank = view_->ranks[i].of(Access::read);
+    if (&listings[i] == own || !areAlike(listings[i], *own) || rank.fit != Rank::preferred)
+      continue;
+    if (rank.health < Rank::outlier) return false;
+    besideOutlier = besideOutlier || rank.health == Rank::outlier;
+  }
+  return besideOutlier;
+}
+
+bool Topology::isSettled() const {
   const auto known = [this](const Listing& listing) {
-    const Knowledge& knowledge = listing.node->knowledge;
-    const Verdict& verdict = knowledge.seen.verdict;
-    const bool replica = knowledge.seen.server && !knowledge.seen.writable();
-    return verdict.state != NodeState::starting &&
-           (!verdict.answering || !replica || knowledge.lagReign == reign_.number);
+    const NodeFacts& facts = listing.node->facts;
+    const Verdict& verdict = facts.seen.verdict;
+    const bool replica = facts.seen.server && !facts.seen.writable();
+    const ClusterState& cluster = clusters_.find(listing.cluster)->second;
+    return verdict.state != NodeState::starting && !cluster.electionPending() &&
+           (!verdict.answering || !replica || facts.lagTerm == cluster.term().number);
   };
-  return !stale_ && !electionPending_ && !directory_->listings().empty() &&
+  return !stale_ && !directory_->listings().empty() &&
          std::ranges::all_of(directory_->listings(), known);
 }
 
 NodeStatus Topology::statusOf(const Listing& listing) const {
   const Node& node = *listing.node;
-  const Knowledge& known = node.knowledge;
+  const NodeFacts& known = node.facts;
   NodeStatus status;
   status.name = node.name();
   status.url = node.displayUrl();
@@ -54,6 +115,9 @@ NodeStatus Topology::statusOf(const Listing& listing) const {
   status.latency = known.seen.latency;
   status.lastError = known.blocked.empty() ? known.seen.lastError : known.blocked;
   status.failures = known.seen.timesDown;
+  status.cluster = listing.cluster;
+  status.outlier = !known.outlier.empty();
+  status.timesOutlier = known.timesOutlier;
   if (status.role == Role::replica) {
     status.lag = known.lag.value;
     status.whyNoLag = known.lag.whyUnknown;
@@ -62,13 +126,24 @@ NodeStatus Topology::statusOf(const Listing& listing) const {
   if (!status.listed || node.drained) {
     status.state = NodeState::draining;
     status.reason = status.listed ? "taken out by an operator" : "no longer listed";
-  } else if (status.state == NodeState::up && known.office == Office::superseded) {
-    status.state = NodeState::suspect;
-    status.reason = "it is writable, but a later primary has replaced it";
-  } else if (status.state == NodeState::up && !known.blocked.empty()) {
-    status.state = NodeState::suspect;
-    status.reason = "cannot connect: " + known.blocked;
+  } else if (status.state == NodeState::up) {
+    status.reason = whySuspect(known);
+    if (!status.reason.empty()) status.state = NodeState::suspect;
   }
+  return status;
+}
+
+ClusterStatus Topology::statusOfCluster(std::string_view cluster, Directory::Scope scope) const {
+  const ClusterState& state = clusters_.find(cluster)->second;
+  ClusterStatus status{std::string{cluster}, {}, state.whyNoPrimary(), state.failovers()};
+  if (!status.whyNoPrimary.empty()) return status;
+  for (const std::uint32_t member : directory_->members(scope)) {
+    const Node& node = *directory_->listings()[member].node;
+    if (node.facts.writeRole != WriteRole::writer || node.drained) continue;
+    status.primary = node.name();
+    return status;
+  }
+  status.whyNoPrimary = state.term().nodeName + " is the primary, and is drained";
   return status;
 }
 
@@ -82,18 +157,18 @@ Status Topology::status() const {
   };
   for (const Listing& listing : directory_->listings()) add(listing);
   for (const auto& entry : leaving_) add(entry.second);
-  status.whyNoPrimary = closed_ ? "the data source is closed" : whyNoPrimary_;
-  if (status.whyNoPrimary.empty()) {
-    const auto writer = std::ranges::find_if(directory_->listings(), [](const Listing& listing) {
-      return listing.node->knowledge.office == Office::writer && !listing.node->drained;
-    });
-    if (writer == directory_->listings().end()) {
-      status.whyNoPrimary = reign_.name + " is the primary, and is drained";
-    } else {
-      status.primary = writer->node->name();
-    }
+  for (const auto& [name, scope] : directory_->clusters()) {
+    status.clusters.push_back(statusOfCluster(name, scope));
   }
-  status.failovers = failovers_;
+  for (const auto& entry : clusters_) status.failovers += entry.second.failovers();
+  if (status.clusters.size() == 1) {
+    status.primary = status.clusters.front().primary;
+    status.whyNoPrimary = status.clusters.front().whyNoPrimary;
+  } else if (status.clusters.empty()) {
+    status.whyNoPrimary = closed_ ? "the data source is closed" : "there are no nodes";
+  } else {
+    status.whyNoPrimary = "there are several clusters, and each has its own";
+  }
   lock.unlock();
 
   for (std::size_t i = 0; i < pools.size(); ++i) status.nodes[i].pool = pools[i]->stats();
@@ -110,13 +185,17 @@ std::string Topology::explain(const Directory& directory, Directory::Scope scope
   if (members.empty()) return "there are no nodes";
   std::string text;
   const std::lock_guard lock{mutex_};
-  if (access == Access::write) text = whyNoPrimary_;
+  const auto cluster = clusters_.find(directory.listings()[members.front()].cluster);
+  if (access == Access::write && cluster != clusters_.end()) text = cluster->second.whyNoPrimary();
   for (const std::uint32_t member : members.first(std::min(members.size(), kMostExplained))) {
     const Listing& listing = directory.listings()[member];
     const NodeStatus node = statusOf(listing);
     std::string cause = node.state == NodeState::up
-                            ? whyUnfit(node, access, maxLag_)
+                            ? whyUnfit(node, access, settings_.maxLag)
                             : fmt::format("{}, {}", toString(node.state), node.reason);
+    if (cause.empty() && refusesItsIsolation(listing, listing.node->facts)) {
+      cause = "it cannot run serializable transactions";
+    }
     const std::string pool = listing.node->pool()->explain();
     cause += cause.empty() ? pool : pool.substr(pool.rfind(" ("));
     text += fmt::format("{}{}: {}", text.empty() ? "" : "; ", node.name, cause);
@@ -127,16 +206,17 @@ std::string Topology::explain(const Directory& directory, Directory::Scope scope
   return text;
 }
 
-bool Topology::hopeless(const Directory& directory, Directory::Scope scope, TimePoint since) const {
+bool Topology::failsForGood(const Directory& directory, Directory::Scope scope,
+                            TimePoint since) const {
   const auto members = directory.members(scope);
   const std::lock_guard lock{mutex_};
   // A node that was replaced has a closed pool, and a successor that `directory` does not list.
   if (members.empty() || &directory != directory_.get()) return false;
   return std::ranges::all_of(members, [&](std::uint32_t member) {
     const Node& node = *directory.listings()[member].node;
-    const Observation& seen = node.knowledge.seen;
-    return (seen.verdict.permanent && seen.checkedAt >= since) || node.pool()->hopeless(since) ||
-           node.pool()->closed();
+    const Observation& seen = node.facts.seen;
+    return (seen.verdict.permanent && seen.checkedAt >= since) ||
+           node.pool()->failsForGood(since) || node.pool()->closed();
   });
 }
 

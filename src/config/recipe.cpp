@@ -287,7 +287,8 @@ class RecipeReader {
       document_.fault(
           0, fmt::format("driver options do not reach nodes from {}; put them in the urlTemplate",
                          chosenListener(settings)->title));
-    for (const std::string_view name : {"name", "driver", "weight", "group", "priority", "role"})
+    for (const std::string_view name :
+         {"name", "driver", "weight", "group", "priority", "role", "cluster"})
       if (const auto given = lines_.find(name); given != lines_.end())
         document_.warn(given->second, fmt::format("{} has no effect: each node has its own", name));
   }

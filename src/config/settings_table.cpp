@@ -32,6 +32,7 @@ SettingTable nodeSettings(NodeConfig& node) {
        "Lower tiers serve first; others only when those cannot.",
        {-1'000'000, 1'000'000}},
       {"role", &node.role, "With `auto` the server is asked whether it takes writes."},
+      {"cluster", &node.cluster, "Nodes of one cluster hold the same data and have one primary."},
   };
 }
 
@@ -178,6 +179,9 @@ SettingTable healthSettings(HealthConfig& health) {
        {"druid.ha.random.blacklistThreshold"}},
       {"rampUp", &health.rampUp, "How long a node that returns takes to reach its full weight."},
       {"maxFlapPenalty", &health.maxFlapPenalty, "The longest that a flapping node is kept out."},
+      {"hedging", &health.hedging, "Sends a late statement of a `read` to a second node too."},
+      {"outlierDetection", &health.outlierDetection,
+       "Takes the traffic off a node that serves reads far worse than another."},
   };
 }
 

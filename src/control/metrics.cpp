@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -104,6 +105,16 @@ constexpr auto kNodeMetrics = std::to_array<MetricDefinition<NodeStatus>>({
      }},
     {"hads_connect_failures_total", kCounter, "Attempts to connect that failed.",
      [](const NodeStatus& node, SampleSink add) { add(node.pool.connectFailures); }},
+    {"hads_node_outlier", kGauge, "1 while the node serves reads far worse than another.",
+     [](const NodeStatus& node, SampleSink add) { add(node.outlier); }},
+    {"hads_node_outliers_total", kCounter, "Times that the node became an outlier.",
+     [](const NodeStatus& node, SampleSink add) { add(node.timesOutlier); }},
+    {"hads_node_cluster", kGauge, "1 for the cluster that the node names.",
+     [](const NodeStatus& node, SampleSink add) {
+       if (!node.cluster.empty()) add("cluster", printable(node.cluster), 1);
+     }},
+    {"hads_cancels_refused_total", kCounter, "Statements left to finish, for lack of budget.",
+     [](const NodeStatus& node, SampleSink add) { add(node.pool.cancelsRefused); }},
     {"hads_validation_failures_total", kCounter, "Connections that failed validation.",
      [](const NodeStatus& node, SampleSink add) { add(node.pool.bad); }},
     {"hads_statement_cache_lookups_total", kCounter, "Prepared statements looked up, by result.",
@@ -113,9 +124,24 @@ constexpr auto kNodeMetrics = std::to_array<MetricDefinition<NodeStatus>>({
      }},
 });
 
+bool takesWrites(const Status& status) {
+  if (status.clusters.size() <= 1) return !status.primary.empty();
+  return std::ranges::none_of(status.clusters, &std::string::empty, &ClusterStatus::primary);
+}
+
 constexpr auto kSourceMetrics = std::to_array<MetricDefinition<Status>>({
-    {"hads_primary_available", kGauge, "1 while a node takes writes.",
-     [](const Status& status, SampleSink add) { add(!status.primary.empty()); }},
+    {"hads_primary_available", kGauge, "1 while a node takes writes, in each cluster.",
+     [](const Status& status, SampleSink add) { add(takesWrites(status)); }},
+    {"hads_cluster_primary_available", kGauge, "1 while a node of the cluster takes writes.",
+     [](const Status& status, SampleSink add) {
+       for (const ClusterStatus& cluster : status.clusters)
+         add("cluster", printable(cluster.name), !cluster.primary.empty());
+     }},
+    {"hads_cluster_failovers_total", kCounter, "Times that the cluster's writes moved.",
+     [](const Status& status, SampleSink add) {
+       for (const ClusterStatus& cluster : status.clusters)
+         add("cluster", printable(cluster.name), cluster.failovers);
+     }},
     {"hads_failovers_total", kCounter, "Times that writes moved to another server.",
      [](const Status& status, SampleSink add) { add(status.failovers); }},
     {"hads_retries_total", kCounter, "Calls that were run again.",
@@ -127,6 +153,18 @@ constexpr auto kSourceMetrics = std::to_array<MetricDefinition<Status>>({
      [](const Status& status, SampleSink add) { add(status.unavailable); }},
     {"hads_unknown_outcomes_total", kCounter, "Writes whose outcome is unknown.",
      [](const Status& status, SampleSink add) { add(status.unknownOutcomes); }},
+    {"hads_shed_total", kCounter, "Calls not sent, because too little of their time was left.",
+     [](const Status& status, SampleSink add) { add(status.shed); }},
+    {"hads_retries_refused_total", kCounter, "Retries after a timeout that had no budget.",
+     [](const Status& status, SampleSink add) { add(status.retriesRefused); }},
+    {"hads_hedges_total", kCounter, "Statements that were sent to a second node.",
+     [](const Status& status, SampleSink add) { add(status.hedges); }},
+    {"hads_hedges_won_total", kCounter, "Hedges whose answer was used.",
+     [](const Status& status, SampleSink add) { add(status.hedgesWon); }},
+    {"hads_hedges_refused_total", kCounter, "Late statements whose hedge had no budget.",
+     [](const Status& status, SampleSink add) { add(status.hedgesRefused); }},
+    {"hads_events_dropped_total", kCounter, "Events dropped from a flood of their kind.",
+     [](const Status& status, SampleSink add) { add(status.eventsDropped); }},
 });
 
 template <class Subject>

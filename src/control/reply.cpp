@@ -60,6 +60,7 @@ void eachField(MaybeConst<PoolStats> auto& pool, auto field) {
   field("queryTime", pool.queryTime);
   field("holdTime", pool.holdTime);
   field("holders", pool.holders);
+  field("cancelsRefused", pool.cancelsRefused);
 }
 
 void eachField(MaybeConst<NodeStatus> auto& node, auto field) {
@@ -78,6 +79,16 @@ void eachField(MaybeConst<NodeStatus> auto& node, auto field) {
   field("whyNoLag", node.whyNoLag);
   field("failures", node.failures);
   field("pool", node.pool);
+  field("cluster", node.cluster);
+  field("outlier", node.outlier);
+  field("timesOutlier", node.timesOutlier);
+}
+
+void eachField(MaybeConst<ClusterStatus> auto& cluster, auto field) {
+  field("name", cluster.name);
+  field("primary", cluster.primary);
+  field("whyNoPrimary", cluster.whyNoPrimary);
+  field("failovers", cluster.failovers);
 }
 
 void eachField(MaybeConst<Status> auto& status, auto field) {
@@ -89,6 +100,13 @@ void eachField(MaybeConst<Status> auto& status, auto field) {
   field("writeRetries", status.writeRetries);
   field("unavailable", status.unavailable);
   field("unknownOutcomes", status.unknownOutcomes);
+  field("shed", status.shed);
+  field("hedges", status.hedges);
+  field("hedgesWon", status.hedgesWon);
+  field("hedgesRefused", status.hedgesRefused);
+  field("retriesRefused", status.retriesRefused);
+  field("eventsDropped", status.eventsDropped);
+  field("clusters", status.clusters);
 }
 
 void eachField(MaybeConst<EventRecord> auto& event, auto field) {

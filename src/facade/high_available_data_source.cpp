@@ -2,18 +2,56 @@
 
 #include <thread>
 
+#include "calls/calls.hpp"
 #include "cluster/membership.hpp"
+#include "config/node_check.hpp"
 #include "control/control_channel.hpp"
-#include "routing/router.hpp"
+#include "facade/standalone_pool.hpp"
 
 namespace hads {
 namespace detail {
+namespace {
 
+std::shared_ptr<const Selection> selectionOf(std::shared_ptr<DataSourceSelector> selector) {
+  if (!selector) selector = randomSelector();
+  std::string target{selector->defaultTarget()};
+  return std::make_shared<Selection>(Selection{std::move(selector), std::move(target)});
+}
+
+std::vector<Membership::Child> childrenOf(const Config& config) {
+  std::vector<Membership::Child> children;
+  for (const auto& child : config.children) {
+    if (!child) throw ConfigError{"one of the children is null"};
+    const StandalonePool& pool = StandalonePool::of(*child);
+    children.push_back({pool.node(), pool.checked(), pool.pool(), child});
+  }
+  return children;
+}
+
+}  // namespace
+
+/// The parts of a data source, each made from those above it.
 struct RouterParts {
+  explicit RouterParts(const Config& config)
+      : table{std::make_shared<RouteTable>(selectionOf(config.selector), config.pool.maxWait)},
+        runtime{Runtime::start(config.hooks)},
+        topology{std::make_shared<Topology>(runtime, table, config)},
+        outliers{std::make_shared<OutlierDetector>(runtime, topology, config.health)},
+        router{std::make_shared<Router>(topology, table,
+                                        std::make_shared<ProbeDemand>(runtime, topology))},
+        calls{std::make_shared<CallContext>(runtime, router, outliers, config)},
+        membership{runtime, topology, outliers, config,
+                   [defaults = config.pool](const NodeConfig& node) {
+                     return checkNode(node, defaults);
+                   }} {}
+
+  std::shared_ptr<RouteTable> table;
   std::shared_ptr<Runtime> runtime;
   std::shared_ptr<Topology> topology;
+  std::shared_ptr<OutlierDetector> outliers;
   std::shared_ptr<Router> router;
-  std::unique_ptr<Membership> membership;
+  std::shared_ptr<CallContext> calls;
+  Membership membership;
   /// Set once it has started.
   std::shared_ptr<NodeListener> listener;
   std::unique_ptr<ControlChannel> control;
@@ -23,22 +61,18 @@ struct RouterParts {
 
 }  // namespace detail
 
-HighAvailableDataSource::HighAvailableDataSource(Config config)
-    : parts_{std::make_unique<detail::RouterParts>()} {
+HighAvailableDataSource::HighAvailableDataSource(Config config) {
   detail::checkSettings(config);
   if (config.nodes.empty() && config.children.empty() && !config.listener) {
     throw ConfigError{"there is nothing to connect to: give nodes, children or a listener"};
   }
+  parts_ = std::make_unique<detail::RouterParts>(config);
   detail::RouterParts& parts = *parts_;
-  parts.runtime = detail::Runtime::start(config.hooks);
-  parts.topology = std::make_shared<detail::Topology>(parts.runtime, config);
-  parts.router = std::make_shared<detail::Router>(parts.runtime, parts.topology, config);
-  parts.membership = std::make_unique<detail::Membership>(parts.runtime, parts.topology, config);
   router_ = parts.router.get();
+  calls_ = parts.calls.get();
   try {
-    setSelector(std::move(config.selector));
-    parts.membership->addFixed(config);
-    if (config.listener) config.listener->start(*parts.membership);
+    parts.membership.addFixed(config.nodes, detail::childrenOf(config));
+    if (config.listener) config.listener->start(parts.membership);
     parts.listener = std::move(config.listener);
     if (config.control.endpoint.empty()) return;
     parts.control = detail::openControlChannel(
@@ -59,36 +93,42 @@ HighAvailableDataSource::~HighAvailableDataSource() {
   close();
   // A callback may have begun closing, which takes a bounded time.
   while (!parts_->closed) std::this_thread::sleep_for(std::chrono::milliseconds{1});
-  detail::ThreadView::drop(*parts_->topology);
+  router_->views().release();
 }
 
 void HighAvailableDataSource::close() noexcept {
   detail::RouterParts& parts = *parts_;
   if (router_->fork().inChild() || parts.closing.exchange(true)) return;
   parts.control.reset();
-  parts.membership->close();
+  parts.membership.close();
   if (parts.listener) parts.listener->stop();
   parts.runtime->stop();
   parts.closed = true;
 }
 
 Connection HighAvailableDataSource::borrow(const Options& options, std::source_location where) {
-  return router_->borrow(options, where);
+  detail::Pool* chosen = nullptr;
+  if (!detail::needsSlowBorrow(options)) [[likely]] {
+    if (detail::Slot* slot = router_->claim(router_->targetOf(options), options.access, chosen))
+        [[likely]]
+      return slot->lend(slot, options.access == Access::read, where);
+  }
+  return detail::borrowSlowly(*calls_, options, where, chosen);
 }
 
 std::optional<Connection> HighAvailableDataSource::tryGetConnection(const Options& options,
                                                                     std::source_location where) {
-  return router_->tryBorrow(options, where);
+  return detail::tryBorrow(*calls_, options, where);
 }
 
 void HighAvailableDataSource::runRead(detail::Work work, const Options& options,
                                       std::source_location where) {
-  router_->read(work, options, where);
+  detail::runRead(*calls_, work, options, where);
 }
 
 void HighAvailableDataSource::runWrite(detail::Work work, const Options& options,
                                        std::source_location where) {
-  router_->write(work, options, where);
+  detail::runWrite(*calls_, work, options, where);
 }
 
 void HighAvailableDataSource::drain(std::string_view node, bool force) {
@@ -103,10 +143,7 @@ void HighAvailableDataSource::resume(std::string_view node) {
 
 void HighAvailableDataSource::setSelector(std::shared_ptr<DataSourceSelector> selector) {
   router_->fork().check();
-  if (!selector) selector = randomSelector();
-  std::string target{selector->defaultTarget()};
-  parts_->topology->setSelection(std::make_shared<detail::Selection>(
-      detail::Selection{std::move(selector), std::move(target)}));
+  parts_->table->setSelection(detail::selectionOf(std::move(selector)));
 }
 
 bool HighAvailableDataSource::awaitProbes(Duration timeout) {
@@ -116,7 +153,7 @@ bool HighAvailableDataSource::awaitProbes(Duration timeout) {
 
 Status HighAvailableDataSource::status() const {
   router_->fork().check();
-  return router_->status();
+  return calls_->status();
 }
 
 std::vector<Event> HighAvailableDataSource::events(std::uint64_t after) const {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "calls/calls.hpp"
+#include "calls/token_check.hpp"
 #include "config/node_check.hpp"
 #include "pool/borrow.hpp"
 
@@ -24,6 +26,15 @@ void makeUnpooled(NodeConfig& node, PoolConfig& settings) {
   settings.testOnBorrow = settings.testOnReturn = false;
 }
 
+/// Bounds the question about a token.
+struct TimeLimit final : CallScope {
+  TimeLimit(TimePoint until, const std::stop_token& token) noexcept {
+    deadline = until;
+    stop = &token;
+  }
+  Advice advise(TimePoint /*now*/) noexcept override { return Advice::keepWaiting; }
+};
+
 void keepIfInherited(std::unique_ptr<StandalonePool>& impl) noexcept {
   if (impl->fork().inChild()) keepForever(impl.release());
 }
@@ -36,7 +47,7 @@ StandalonePool::StandalonePool(NodeConfig node, const PoolConfig& defaults, cons
       runtime_{Runtime::start(hooks)} {
   if (node_.name.empty()) node_.name = checked_.displayUrl;
   pool_ = Pool::open(runtime_, node_, checked_, hooks);
-  slots_ = pool_->firstSlots();
+  slots_ = SlotView{pool_->slots()};
   if (!checked_.notice.empty()) {
     pool_->host().raise(checked_.noticeSeverity, EventKind::configuration, checked_.notice);
   }
@@ -45,59 +56,66 @@ StandalonePool::StandalonePool(NodeConfig node, const PoolConfig& defaults, cons
 
 Connection StandalonePool::borrow(const Options& options, std::source_location where) {
   fork_.check();
-  if (!options.target.empty()) [[unlikely]]
-    checkTarget(options.target);
-  Slot* slot = slots_.claimAt(standaloneHint);
-  if (slot == nullptr) [[unlikely]] {
-    slot = slots_.claimIdle(standaloneHint);
-    if (slot == nullptr) return queue(options, where);
+  if (options.target.empty() && !needsSlowBorrow(options)) [[likely]] {
+    if (Slot* slot = slots_.claimIdle(standaloneHint)) [[likely]]
+      return slot->lend(slot, options.access == Access::read, where);
   }
-  return slot->lend(slot, options.access == Access::read, where);
+  return borrowSlowly(options, where);
 }
 
-void StandalonePool::checkTarget(std::string_view target) const {
-  if (target.empty() || target == node_.name || target == node_.group) return;
+void StandalonePool::checkOptions(const Options& options) const {
+  refuseTokenOutput(options);
+  const std::string_view target = options.target;
+  if (target.empty() || target == node_.name || target == node_.group || target == node_.cluster)
+    return;
   throw UsageError{fmt::format("no node or group is called '{}'; the only node is '{}'",
                                printable(target), node_.name)};
 }
 
-LoanTerms StandalonePool::termsFor(const Options& options, std::source_location where,
-                                   TimePoint now) const {
+BorrowTerms StandalonePool::termsFor(const Options& options, std::source_location where,
+                                     TimePoint now) const {
   return {.readOnly = options.access == Access::read,
           .where = where,
           .deadline = after(now, options.timeout.value_or(checked_.pool.maxWait)),
           .stop = &options.stop};
 }
 
-Connection StandalonePool::queue(const Options& options, std::source_location where) {
+bool StandalonePool::prepare(Connection& connection, const Options& options,
+                             TimePoint deadline) const {
+  if (options.isolation != Isolation::serverDefault)
+    ConnectionAccess::setIsolation(connection, options.isolation);
+  if (options.after == nullptr) return true;
+  TimeLimit limit{deadline, options.stop};
+  ConnectionAccess::setScope(connection, &limit);
+  const bool fresh = hasWrites(connection, *pool_, positionsOf(options.after), {.isWriter = true});
+  ConnectionAccess::setScope(connection, nullptr);
+  return fresh;
+}
+
+Connection StandalonePool::borrowSlowly(const Options& options, std::source_location where) {
+  checkOptions(options);
   const TimePoint started = Clock::now();
-  Borrow borrow{termsFor(options, where, started)};
-  std::optional<Connection> connection = borrow.take(*pool_, standaloneHint);
-  for (int i = 0; i < Borrow::kYields && !connection; ++i) {
-    connection = borrow.takeAfterYield(*pool_, standaloneHint);
-  }
-  while (!connection) {
-    borrow.checkStop();
-    const char* cause = "";
-    if (borrow.join(pool_) == Pool::Admission::tooManyWaiters) {
-      cause = "maxWaiters reached; ";
-    } else if (!pool_->closed() && !pool_->hopeless(started)) {
-      connection = borrow.wait(after(Clock::now(), std::chrono::seconds{1}), standaloneHint);
-      if (connection || !borrow.timedOut(Clock::now())) continue;
+  const BorrowTerms terms = termsFor(options, where, started);
+  for (;;) {
+    {
+      Connection connection = PoolBorrow{*pool_, terms, standaloneHint}.await();
+      if (prepare(connection, options, terms.deadline)) return connection;
     }
-    throw Unavailable{fmt::format("no connection to {} after {}: {}{}", node_.name,
-                                  describe(Clock::now() - started), cause, pool_->explain()),
-                      node_.name};
+    const TimePoint now = Clock::now();
+    Sleeper{options.stop}.sleepUntil(std::min(now + tokenPause(now - started), terms.deadline));
+    if (Clock::now() >= terms.deadline) {
+      throw Unavailable{node_.name + " did not have the token's write in time", node_.name};
+    }
   }
-  return std::move(*connection);
 }
 
 std::optional<Connection> StandalonePool::tryBorrow(const Options& options,
                                                     std::source_location where) {
   fork_.check();
-  checkTarget(options.target);
-  auto connection = Borrow{termsFor(options, where, coarseNow())}.take(*pool_, standaloneHint);
-  if (!connection) pool_->requestOne();
+  checkOptions(options);
+  const BorrowTerms terms = termsFor(options, where, coarseNow());
+  auto connection = PoolBorrow{*pool_, terms, standaloneHint}.takeIdle();
+  if (connection && !prepare(*connection, options, terms.deadline)) return std::nullopt;
   return connection;
 }
 

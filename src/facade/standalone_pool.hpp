@@ -28,12 +28,14 @@ class StandalonePool {
   const ForkGuard& fork() const noexcept { return fork_; }
 
  private:
-  Connection queue(const Options& options, std::source_location where);
-  void checkTarget(std::string_view target) const;
-  LoanTerms termsFor(const Options& options, std::source_location where, TimePoint now) const;
+  Connection borrowSlowly(const Options& options, std::source_location where);
+  void checkOptions(const Options& options) const;
+  /// Applies the options to a connection. False if its server lacks the write of `options.after`.
+  bool prepare(Connection& connection, const Options& options, TimePoint deadline) const;
+  BorrowTerms termsFor(const Options& options, std::source_location where, TimePoint now) const;
 
   ForkGuard fork_;
-  SlotRun slots_;
+  SlotView slots_;
   NodeConfig node_;
   CheckedNode checked_;
   std::shared_ptr<Runtime> runtime_;

@@ -1,65 +1,120 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
-#include <stop_token>
-#include <vector>
+#include <string_view>
 
 #include "pool/pool.hpp"
 
 namespace hads::detail {
 
-/// A borrow that found nothing idle. It may queue in several pools at once, and keeps its place in
-/// each. For one thread.
+/// A borrow that the fast path could not serve: the one loop that takes, queues and waits. It may
+/// queue in several pools at once, and keeps its turn in each. A subclass says which pools may
+/// serve. For one thread at a time.
 class Borrow {
  public:
-  /// How often to try `takeAfterYield` before queueing.
-  static constexpr int kYields = 3;
-
-  explicit Borrow(const LoanTerms& terms);
   Borrow(const Borrow&) = delete;
   Borrow& operator=(const Borrow&) = delete;
-  ~Borrow();
 
-  /// Takes an idle connection without queueing. The caller keeps `pool` alive.
-  std::optional<Connection> take(Pool& pool, std::uint32_t& hint);
-  /// Like `take`, after letting other threads run. With more threads than cores, most holders are
-  /// merely descheduled. Queueing behind them would hand every connection to a sleeping thread,
-  /// and from then on each borrow would cost a context switch.
-  std::optional<Connection> takeAfterYield(Pool& pool, std::uint32_t& hint);
+  /// Throws `Unavailable` and `Cancelled`.
+  Connection await();
+  /// Like `await`, but gives nothing at `giveUpAt`, or as soon as there is no pool to queue in.
+  std::optional<Connection> awaitUntil(TimePoint giveUpAt);
+  /// Takes an idle connection, or has one opened for later. It never queues.
+  std::optional<Connection> takeIdle();
 
-  /// Does nothing if it is queued there already.
-  Pool::Admission join(const std::shared_ptr<Pool>& pool);
-  bool queued() const noexcept { return !joined_.empty(); }
-  /// Leaves the queues of the pools that are no longer `wanted`.
+  /// Ends it as if its time had run out. `cause` is empty, or a phrase that ends in "; ".
+  [[noreturn]] void expire(std::string_view cause);
+
+  /// The pool that gave the connection, which lives while that is lent.
+  Pool* lender() const noexcept { return lender_; }
+  /// Whether it has queued for a pool that had no connection to spare and no room for another.
+  bool waitedForBusyPool() const noexcept { return waitedForBusyPool_; }
+
+ protected:
+  explicit Borrow(const BorrowTerms& terms);
+  ~Borrow() { leaveQueues(); }
+
+  /// Brings the choice of pools up to date. It runs first, and after every wake-up.
+  virtual void update() {}
+  /// How many pools `choose` picks from.
+  virtual std::size_t choices() const noexcept = 0;
+  /// The next pool to try, which the subclass keeps alive. Null if none will do just now.
+  virtual Pool* choose() = 0;
+  /// Where this thread last found a connection in the pool that was chosen last.
+  virtual std::uint32_t& hint() noexcept = 0;
+  /// False once other pools have taken this one's place.
+  virtual bool stillWanted(const Pool& /*pool*/) const { return true; }
+  /// Whether waiting longer cannot help.
+  virtual bool failsForGood() const = 0;
+  /// The last chance to arrange for `sleeper` to be woken by something other than a pool.
+  virtual void beforeSleep(Wakeable& /*sleeper*/) {}
+  /// `cause` is as for `expire`.
+  virtual Unavailable failure(std::string_view cause) = 0;
+
+  TimePoint started() const noexcept { return started_; }
+  bool isQueued() const noexcept { return !places_.empty(); }
+  bool isQueuedIn(const Pool& pool) const noexcept;
+  /// Leaves the queues of the pools that are no longer `wanted`, and chooses again.
   void keepOnly(const std::function<bool(const Pool&)>& wanted);
-  /// Waits for a connection. It may return early with nothing.
-  std::optional<Connection> wait(TimePoint until, std::uint32_t& hint);
-  /// The pool that gave the last connection.
-  const Pool* lender() const noexcept { return lender_; }
-
-  /// Throws `Cancelled` if a stop was requested.
-  void checkStop() const;
-  /// Whether time has run out. If so, it is counted in the pools that were waited for.
-  bool timedOut(TimePoint now);
 
  private:
-  struct Poke {
-    Ticket* ticket;
-    void operator()() const { ticket->poke(); }
+  struct Place {
+    Place(std::shared_ptr<Pool> queuedIn, PoolWaiter& waiter, TimePoint since)
+        : pool{std::move(queuedIn)}, entry{waiter, since} {}
+
+    std::shared_ptr<Pool> pool;
+    PoolQueue::Entry entry;
   };
 
+  /// Does all that can be done without sleeping.
+  std::optional<Connection> step();
+  void sleepUntil(TimePoint until);
+  std::optional<Connection> takeOffered();
+  std::optional<Connection> takeOrQueue(TimePoint now);
+  std::optional<Connection> take(Pool& pool);
+  std::optional<Connection> takeWithYields(Pool& pool);
+  Pool::Queueing join(Pool& pool);
   std::optional<Connection> lend(Slot& slot);
-  /// Leaves every queue, and gives the slot that it may have been handed.
-  Slot* leave();
+  /// Leaves every queue, and gives the slot that it may have been offered.
+  Slot* withdraw();
+  void leaveQueues() noexcept;
+  bool mustEnd() const;
 
-  LoanTerms terms_;
-  Ticket ticket_;
-  std::optional<std::stop_callback<Poke>> onStop_;
-  std::vector<std::shared_ptr<Pool>> joined_;
-  const Pool* lender_ = nullptr;
+  const TimePoint started_ = Clock::now();
+  const std::function<bool(const Pool&)> stillWanted_;
+  BorrowTerms terms_;
+  Sleeper sleeper_;
+  PoolWaiter waiter_{sleeper_};
+  std::list<Place> places_;
+
+  /// While some pool is left in which it is not queued: when to choose again, and the next gap.
+  TimePoint chooseAt_ = TimePoint::min();
+  Duration chooseGap_ = std::chrono::milliseconds{10};
+  Pool* lender_ = nullptr;
+  int yields_ = 0;
   int badConnections_ = 0;
+  bool waitedForBusyPool_ = false;
+};
+
+/// A borrow from one given pool.
+class PoolBorrow final : public Borrow {
+ public:
+  /// `pool` and `hint` must outlive it.
+  PoolBorrow(Pool& pool, const BorrowTerms& terms, std::uint32_t& hint)
+      : Borrow{terms}, pool_{pool}, hint_{hint} {}
+
+ private:
+  std::size_t choices() const noexcept override { return 1; }
+  Pool* choose() override { return &pool_; }
+  std::uint32_t& hint() noexcept override { return hint_; }
+  bool failsForGood() const override { return pool_.closed() || pool_.failsForGood(started()); }
+  Unavailable failure(std::string_view cause) override;
+
+  Pool& pool_;
+  std::uint32_t& hint_;
 };
 
 }  // namespace hads::detail

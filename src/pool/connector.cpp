@@ -17,19 +17,10 @@ Endpoint endpointWithCredentials(const NodeConfig& node,
   return endpoint;
 }
 
-}  // namespace
-
-Connector::Connector(NodeConfig node, std::shared_ptr<Driver> driver, const Hooks& hooks)
-    : node_{std::move(node)}, driver_{std::move(driver)}, credentials_{hooks.credentials} {}
-
-std::unique_ptr<DriverConnection> Connector::connect(Waiter& waiter) {
+template <class Connect>
+std::unique_ptr<DriverConnection> withConnectErrors(Connect connect) {
   try {
-    Endpoint endpoint = currentEndpoint();
-    // The callback may have taken any time, and the data source may have closed meanwhile.
-    if (!waiter.keepGoing()) throw Timeout{"no time was left to connect"};
-    auto link = connectWithFallback(std::move(endpoint), waiter);
-    if (!link) throw ConfigError{"the driver returned no connection"};
-    return link;
+    return connect();
   } catch (const ConnectError&) {
     throw;
   } catch (const ConfigError& error) {
@@ -39,10 +30,50 @@ std::unique_ptr<DriverConnection> Connector::connect(Waiter& waiter) {
   }
 }
 
+}  // namespace
+
+Connector::Connector(NodeConfig node, std::shared_ptr<Driver> driver, const Hooks& hooks)
+    : node_{std::move(node)}, driver_{std::move(driver)}, credentials_{hooks.credentials} {}
+
+std::unique_ptr<DriverConnection> Connector::connect(Waiter& waiter) {
+  return withConnectErrors([&] {
+    Endpoint endpoint = currentEndpoint();
+    // The callback may have taken any time, and the data source may have closed meanwhile.
+    if (!waiter.keepGoing()) throw Timeout{"no time was left to connect"};
+    return connectWithFallback(std::move(endpoint), waiter);
+  });
+}
+
+std::unique_ptr<DriverConnection> Connector::reconnect(Waiter& waiter) {
+  std::unique_lock lock{mutex_};
+  const std::optional<Endpoint> known = inherited_ ? std::nullopt : lastGood_;
+  lock.unlock();
+  if (!known) return connect(waiter);
+  try {
+    return withConnectErrors([&] { return open(*known, waiter); });
+  } catch (const ConnectError& refusal) {
+    if (!isPermanent(refusal.reason())) throw;
+    try {
+      return connect(waiter);
+    } catch (const ConnectError& error) {
+      // The server has just answered, so a hook that fails must not pass for a dead node.
+      if (error.reason() != ConnectError::Reason::unreachable) throw;
+      throw ConnectError{error.what(), refusal.reason()};
+    }
+  }
+}
+
+std::unique_ptr<DriverConnection> Connector::open(const Endpoint& endpoint, Waiter& waiter) {
+  auto link = driver_->connect(endpoint, waiter);
+  if (!link) throw ConfigError{"the driver returned no connection"};
+  return link;
+}
+
 void Connector::inherit(const Connector& replaced) {
-  std::optional<Credentials> inherited = replaced.lastGood();
+  std::optional<Endpoint> inherited = replaced.lastGood();
   const std::lock_guard lock{mutex_};
   lastGood_ = std::move(inherited);
+  inherited_ = true;
 }
 
 Endpoint Connector::currentEndpoint() const {
@@ -58,23 +89,24 @@ Endpoint Connector::currentEndpoint() const {
 std::unique_ptr<DriverConnection> Connector::connectWithFallback(Endpoint endpoint,
                                                                  Waiter& waiter) {
   try {
-    auto link = driver_->connect(endpoint, waiter);
+    auto link = open(endpoint, waiter);
     const std::lock_guard lock{mutex_};
-    lastGood_ = Credentials{std::move(endpoint.username), std::move(endpoint.password)};
+    lastGood_ = std::move(endpoint);
+    inherited_ = false;
     return link;
   } catch (const ConnectError& error) {
     // A password may be rotated here before it is on the server.
-    const std::optional<Credentials> previous = lastGood();
+    const std::optional<Endpoint> previous = lastGood();
     if (error.reason() != ConnectError::Reason::credentials || !previous ||
         previous->username != endpoint.username || previous->password == endpoint.password) {
       throw;
     }
     endpoint.password = previous->password;
   }
-  return driver_->connect(endpoint, waiter);
+  return open(endpoint, waiter);
 }
 
-std::optional<Credentials> Connector::lastGood() const {
+std::optional<Endpoint> Connector::lastGood() const {
   const std::lock_guard lock{mutex_};
   return lastGood_;
 }

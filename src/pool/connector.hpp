@@ -18,6 +18,9 @@ class Connector {
 
   /// Throws `ConnectError` and nothing else.
   std::unique_ptr<DriverConnection> connect(Waiter& waiter);
+  /// The same with the credentials that worked last, if the server still takes them. A probe so
+  /// does not depend on the application's hook or on a file of secrets.
+  std::unique_ptr<DriverConnection> reconnect(Waiter& waiter);
   /// Takes over the last password that worked for the node that this one replaces.
   void inherit(const Connector& replaced);
 
@@ -25,15 +28,19 @@ class Connector {
 
  private:
   Endpoint currentEndpoint() const;
+  std::unique_ptr<DriverConnection> open(const Endpoint& endpoint, Waiter& waiter);
   std::unique_ptr<DriverConnection> connectWithFallback(Endpoint endpoint, Waiter& waiter);
-  std::optional<Credentials> lastGood() const;
+  std::optional<Endpoint> lastGood() const;
 
   const NodeConfig node_;
   const std::shared_ptr<Driver> driver_;
   const std::function<Credentials(std::string_view)> credentials_;
 
   mutable std::mutex mutex_;
-  std::optional<Credentials> lastGood_;
+  /// The endpoint of the last connect that succeeded.
+  std::optional<Endpoint> lastGood_;
+  /// It came from the node that this one replaces, so only its password may be used.
+  bool inherited_ = false;
 };
 
 /// Whether waiting cannot cure it.

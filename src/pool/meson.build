@@ -5,5 +5,6 @@ hads_sources += files(
   'pool_host.cpp',
   'pool_report.cpp',
   'pool_supply.cpp',
-  'pool_sweep.cpp',
+  'pool_upkeep.cpp',
+  'slot_table.cpp',
 )

@@ -20,11 +20,10 @@ constexpr Duration kLeastValidationTime = std::chrono::milliseconds{50};
 
 std::shared_ptr<PoolHost> makeHost(std::shared_ptr<Runtime> runtime, const NodeConfig& node,
                                    const CheckedNode& checked, const Hooks& hooks) {
-  auto host = std::make_shared<PoolHost>(std::move(runtime));
+  auto host = std::make_shared<PoolHost>(std::move(runtime), checked.pool);
   host->nodeName = node.name;
   host->dialect = checked.driver->dialect();
   host->hasBuiltInDriver = !isRegistered(*checked.driver);
-  host->settings = checked.pool;
   host->filters = hooks.filters;
   std::erase(host->filters, nullptr);
   return host;
@@ -44,14 +43,6 @@ void Slot::giveBack(bool used) noexcept {
     pool->takeBack(*this, used);
 }
 
-Pool::Block::Block(Pool& pool, std::size_t count)
-    : storage(count), records(count), slots{storage.data(), static_cast<std::uint32_t>(count)} {
-  for (std::size_t i = 0; i < count; ++i) {
-    storage[i].pool = &pool;
-    storage[i].record = &records[i];
-  }
-}
-
 Pool::Pool(std::shared_ptr<Runtime> runtime, const NodeConfig& node, const CheckedNode& checked,
            const Hooks& hooks)
     : host_{makeHost(std::move(runtime), node, checked, hooks)},
@@ -59,13 +50,11 @@ Pool::Pool(std::shared_ptr<Runtime> runtime, const NodeConfig& node, const Check
       guarded_{needsGuarding(*host_)},
       sweepPeriod_{sweepPeriodFor(settings_)},
       connector_{node, checked.driver, hooks},
-      first_{*this, static_cast<std::size_t>(settings_.maxActive)},
+      slots_{*this, static_cast<std::size_t>(settings_.maxActive)},
       maxActive_{settings_.maxActive},
       minIdle_{settings_.minIdle},
       maxIdle_{settings_.maxIdle},
-      initialSize_{std::min(settings_.initialSize, settings_.maxActive)} {
-  for (std::uint32_t i = 0; i < first_.slots.count; ++i) slots_.push_back(&first_.slots.at(i));
-}
+      initialSize_{std::min(settings_.initialSize, settings_.maxActive)} {}
 
 std::shared_ptr<Pool> Pool::open(std::shared_ptr<Runtime> runtime, const NodeConfig& node,
                                  const CheckedNode& checked, const Hooks& hooks) {
@@ -79,7 +68,7 @@ Pool::Change::~Change() {
   Pool& pool = *pool_;
   pool.waiting_.store(static_cast<int>(pool.waiters_.size()), std::memory_order_relaxed);
   // A failure must wear off, or a node that is passed over for it would never be tried again.
-  const bool mayConnect = !pool.failure_ || Clock::now() >= pool.retryAt();
+  const bool mayConnect = !pool.backOff_.failure() || Clock::now() >= pool.nextConnectAt();
   pool.mayGrow_.store(
       !pool.paused_ && !pool.closed_ && mayConnect && pool.occupied_ < pool.maxActive_,
       std::memory_order_relaxed);
@@ -90,49 +79,23 @@ Pool::Change::~Change() {
   }
   lock_.unlock();
 
-  for (const auto& [errand, slot] : errands_) {
-    const auto run = [pool = pool_, errand = errand, slot = slot] { (*pool.*errand)(*slot); };
+  for (const auto& [job, slot] : jobs_) {
+    const auto run = [pool = pool_, job = job, slot = slot] { (*pool.*job)(*slot); };
     // Once the runtime has stopped every wait gives up at once, so this does not block.
     if (!pool.host_->runtime().post(run)) run();
   }
   if (whenEmpty) whenEmpty();
 }
 
-Slot* Pool::claim(std::uint32_t& hint) noexcept {
-  for (const Block* block = &first_; block != nullptr; block = block->next) {
-    if (Slot* slot = block->slots.claimAny(hint)) return slot;
-  }
-  return nullptr;
-}
-
-int Pool::count(bool (*matches)(SlotWord)) const {
-  int total = 0;
-  for (const Block* block = &first_; block != nullptr; block = block->next) {
-    for (const Slot& slot : block->storage) total += matches(slot.peek()) ? 1 : 0;
-  }
-  return total;
-}
-
-int Pool::countLent() const {
-  return count([](SlotWord word) { return word.state() == SlotWord::lent; });
-}
-
-int Pool::countAvailable() const {
-  return count([](SlotWord word) { return word.available(); });
-}
-
 bool Pool::hasFree() const noexcept {
-  if (mayGrow_.load(std::memory_order_relaxed)) return true;
-  for (const Block* block = &first_; block != nullptr; block = block->next) {
-    const auto available = [](const Slot& slot) { return slot.peek().available(); };
-    if (std::ranges::any_of(block->storage, available)) return true;
-  }
-  return false;
+  return mayGrow_.load(std::memory_order_relaxed) || slots_.anyAvailable();
 }
 
-int Pool::inUse() const noexcept { return countLent() + waiting_.load(std::memory_order_relaxed); }
+int Pool::inUse() const noexcept {
+  return slots_.countLent() + waiting_.load(std::memory_order_relaxed);
+}
 
-std::optional<Connection> Pool::lend(Slot& slot, const LoanTerms& terms) {
+std::optional<Connection> Pool::lend(Slot& slot, const BorrowTerms& terms) {
   std::atomic<bool>& needsValidation = slot.record->needsValidation;
   if (settings_.testOnBorrow || needsValidation) {
     if (terms.stop->stop_requested()) {
@@ -146,7 +109,7 @@ std::optional<Connection> Pool::lend(Slot& slot, const LoanTerms& terms) {
   return guarded_ ? lendGuarded(slot, terms) : slot.lend(&slot, terms.readOnly, terms.where);
 }
 
-Connection Pool::lendGuarded(Slot& slot, const LoanTerms& terms) {
+Connection Pool::lendGuarded(Slot& slot, const BorrowTerms& terms) {
   std::ptrdiff_t told = 0;
   std::shared_ptr<RevocableLoan> loan;
   try {
@@ -199,7 +162,7 @@ bool Pool::passesValidation(Slot& slot, TimePoint deadline, const std::stop_toke
   return false;
 }
 
-void Pool::tolerate(int badConnections) const {
+void Pool::checkBadConnections(int badConnections) const {
   const std::lock_guard lock{mutex_};
   if (badConnections <= maxActive_ + settings_.badConnectionTolerance) return;
   throw Unavailable{fmt::format("{} connections to {} in a row failed validation: {}",
@@ -211,6 +174,9 @@ void Pool::takeBack(Slot& slot, bool used) noexcept {
   if (host_->runtime().fork().inChild()) return;
   if (slot.peek().sampled()) holdTime_.add(coarseNow() - slot.sampledAt);
   const auto condition = used ? slot.session->endLoan() : Session::Condition::clean;
+  if (used && condition != Session::Condition::broken && slot.session->hasLargeBuffers()) {
+    slot.record->hasLargeBuffers = true;
+  }
   if (condition == Session::Condition::clean && slot.release(slot.peek())) return;
 
   if (guarded_) host_->tellFilters([this](Filter& filter) { filter.onReturn(host_->nodeName); });
@@ -218,12 +184,12 @@ void Pool::takeBack(Slot& slot, bool used) noexcept {
   slot.word = slot.peek().with(SlotWord::held);
   if (settings_.maxUses &&
       std::cmp_greater_equal(slot.peek().loans() - slot.record->loansBefore, *settings_.maxUses)) {
-    doom(change, slot, &ClosedCounts::expired);
+    closeWhenFree(change, slot, &ClosedCounts::expired);
   }
-  if (maxIdle_ == 0 && waiters_.empty()) doom(change, slot, &ClosedCounts::idle);
+  if (maxIdle_ == 0 && waiters_.empty()) closeWhenFree(change, slot, &ClosedCounts::idle);
 
-  // Closing rolls back too, so a doomed connection needs no cleaning.
-  const bool kept = slot.record->doomed == nullptr;
+  // Closing rolls back too, so a connection that must close needs no cleaning.
+  const bool kept = slot.record->closeReason == nullptr;
   if (condition == Session::Condition::broken) {
     discard(change, slot, &ClosedCounts::broken);
   } else if (kept && condition == Session::Condition::needsCleaning) {
@@ -231,7 +197,7 @@ void Pool::takeBack(Slot& slot, bool used) noexcept {
   } else if (kept && settings_.testOnReturn) {
     change.send(&Pool::validate, slot);
   } else {
-    settle(change, slot);
+    dispatch(change, slot);
   }
 }
 
@@ -239,12 +205,12 @@ void Pool::putBack(Slot& slot) noexcept {
   Change change{*this};
   ++unserved_;
   ++slot.record->loansBefore;
-  settle(change, slot);
+  dispatch(change, slot);
 }
 
-void Pool::settle(Change& change, Slot& slot) {
-  if (slot.record->doomed != nullptr) {
-    discard(change, slot, slot.record->doomed);
+void Pool::dispatch(Change& change, Slot& slot) {
+  if (slot.record->closeReason != nullptr) {
+    discard(change, slot, slot.record->closeReason);
     return;
   }
   if (occupied_ - closing_ > maxActive_) {
@@ -252,10 +218,8 @@ void Pool::settle(Change& change, Slot& slot) {
     return;
   }
 
-  while (!waiters_.empty()) {
-    Ticket& first = *waiters_.front();
-    waiters_.pop_front();
-    if (!first.offer(slot)) continue;
+  while (PoolWaiter* const first = waiters_.pop()) {
+    if (!first->offer(slot)) continue;
     const SlotWord lent = slot.peek().lentOut().withFlag(guarded_ || !waiters_.empty());
     if (lent.sampled()) slot.sampledAt = coarseNow();
     slot.word = lent;
@@ -276,36 +240,32 @@ bool Pool::holdOrFlag(Slot& slot) noexcept {
   }
 }
 
-Pool::Admission Pool::enqueue(Ticket& ticket) {
+Pool::Queueing Pool::enqueue(PoolQueue::Entry& waiter) {
   Change change{*this};
-  if (closed_) return Admission::closed;
-  // One that comes from another node, or whose connection was bad, keeps its turn.
-  waiters_.insert(std::ranges::upper_bound(waiters_, ticket.since, {}, &Ticket::since), &ticket);
+  if (closed_) return Queueing::closed;
+  waiters_.add(waiter);
   // The re-check: a slot may have come back, without the lock, since the borrower last looked.
   // With another waiter there is no need, for every lent slot is flagged already.
-  for (std::size_t i = 0; i < slots_.size() && waiters_.size() == 1; ++i) {
-    if (holdOrFlag(*slots_[i])) settle(change, *slots_[i]);
+  for (Slot* slot : slots_.all()) {
+    if (waiters_.size() != 1) break;
+    if (holdOrFlag(*slot)) dispatch(change, *slot);
   }
   if (settings_.maxWaiters && waitersBeyondRoom() > *settings_.maxWaiters &&
-      std::erase(waiters_, &ticket) > 0) {
-    return Admission::tooManyWaiters;
+      waiters_.remove(waiter)) {
+    return Queueing::tooManyWaiters;
   }
   grow(change);
-  return Admission::queued;
+  return Queueing::queued;
 }
 
 int Pool::waitersBeyondRoom() const {
-  return static_cast<int>(waiters_.size()) - std::max(maxActive_ - countLent(), 0);
+  return static_cast<int>(waiters_.size()) - std::max(maxActive_ - slots_.countLent(), 0);
 }
 
-void Pool::withdraw(Ticket& ticket) {
+void Pool::withdraw(PoolQueue::Entry& waiter) {
   const std::lock_guard lock{mutex_};
-  std::erase(waiters_, &ticket);
+  waiters_.remove(waiter);
   waiting_.store(static_cast<int>(waiters_.size()), std::memory_order_relaxed);
-}
-
-void Pool::pokeWaiters() {
-  for (Ticket* waiter : waiters_) waiter->poke();
 }
 
 }  // namespace hads::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -11,48 +10,16 @@
 
 #include "base/histogram.hpp"
 #include "endpoint/endpoint.hpp"
+#include "pool/connect_back_off.hpp"
 #include "pool/connector.hpp"
 #include "pool/pool_host.hpp"
-#include "pool/slot.hpp"
-#include "pool/ticket.hpp"
+#include "pool/pool_waiter.hpp"
+#include "pool/slot_table.hpp"
 
 namespace hads::detail {
 
-class RevocableLoan;
-
-/// Why a connection is closed: the counter that it adds to.
-using CloseReason = std::uint64_t ClosedCounts::*;
-
-/// The rest of what is known of a slot, kept off the borrow path and under the pool's lock.
-struct SlotRecord {
-  /// These two belong to the slot's holder, as `Slot::session` does.
-  std::shared_ptr<Session> session;
-  Reactor::Watch watch;
-
-  /// Tells a hang-up of this connection from a late one of its predecessor.
-  std::uint64_t tenant = 0;
-  /// Set once the connection must close, which it does as soon as nobody holds it. The holder may
-  /// read it without the lock.
-  std::atomic<CloseReason> doomed{nullptr};
-  /// While it is being opened: when that should have ended, and whether it is long past.
-  TimePoint connectBy = kNever;
-  bool stuck = false;
-  TimePoint expiresAt = kNever;
-  std::uint64_t loansBefore = 0;
-
-  /// Borrows read no clock, so each sweep notes whether anything happened since the last.
-  SlotWord lastSeen;
-  TimePoint unchangedSince;
-  TimePoint validatedAt;
-  bool overdue = false;
-  std::atomic<bool> needsValidation{false};
-  std::weak_ptr<RevocableLoan> loan;
-
-  bool retired() const noexcept { return doomed == &ClosedCounts::retired; }
-};
-
 /// What a claimed slot needs to become a `Connection`.
-struct LoanTerms {
+struct BorrowTerms {
   bool readOnly = false;
   std::source_location where{};
   TimePoint deadline = kNever;
@@ -79,27 +46,24 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // Lending (pool.cpp)
 
-  /// The slots that the pool began with. They last as long as it does.
-  SlotRun firstSlots() const noexcept { return first_.slots; }
-  /// Without a lock. Null if nothing is idle.
-  Slot* claim(std::uint32_t& hint) noexcept;
+  const SlotTable& slots() const noexcept { return slots_; }
   /// Whether a connection is idle or one more may be opened.
   bool hasFree() const noexcept;
   /// Lent connections and waiters. It reads every slot.
   int inUse() const noexcept;
   /// Turns a claimed slot into a connection. Nothing if it failed validation and was dropped.
-  std::optional<Connection> lend(Slot& slot, const LoanTerms& terms);
+  std::optional<Connection> lend(Slot& slot, const BorrowTerms& terms);
   /// Throws `Unavailable` if that is more failed validations than one borrow puts up with.
-  void tolerate(int badConnections) const;
+  void checkBadConnections(int badConnections) const;
   /// Takes back a slot that cannot simply go idle.
   void takeBack(Slot& slot, bool used) noexcept;
   /// Takes back a slot that was claimed and never lent.
   void putBack(Slot& slot) noexcept;
 
-  enum class Admission { queued, tooManyWaiters, closed };
-  /// The ticket goes behind those that are older. It may be served before this returns.
-  Admission enqueue(Ticket& ticket);
-  void withdraw(Ticket& ticket);
+  enum class Queueing { queued, tooManyWaiters, closed };
+  /// The waiter goes behind those that are older. It may be served before this returns.
+  Queueing enqueue(PoolQueue::Entry& waiter);
+  void withdraw(PoolQueue::Entry& waiter);
   void countWait(Duration waited) noexcept { waitTime_.add(waited); }
   void countTimeout() noexcept { timeouts_.fetch_add(1, std::memory_order_relaxed); }
 
@@ -112,6 +76,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void resume();
   /// Closes idle connections now and lent ones on their return.
   void retireAll();
+  /// Closes the idle connections, whose links may have been lost along with another's.
+  void retireIdle();
   /// Applies `maxActive`, `minIdle` and `maxIdle`.
   void resize(const PoolConfig& sizes);
   /// `whenEmpty` is called, under no lock, once the last connection is closed.
@@ -122,7 +88,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool closed() const;
   bool hasConnections() const;
   /// Whether it has no connection, and one tried after `since` failed for a lasting cause.
-  bool hopeless(TimePoint since) const;
+  bool failsForGood(TimePoint since) const;
   /// Why a borrow from it is not served, with its counts.
   std::string explain() const;
   /// Why the last connect failed; empty if it did not.
@@ -130,19 +96,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
   PoolStats stats() const;
 
  private:
-  /// Growing adds a block, since borrowers may be reading the old ones.
-  struct Block {
-    explicit Block(Pool& pool, std::size_t count);
+  using Job = void (Pool::*)(Slot&);
 
-    std::vector<Slot> storage;
-    std::vector<SlotRecord> records;
-    SlotRun slots;
-    mutable std::atomic<const Block*> next{nullptr};
-  };
-
-  using Errand = void (Pool::*)(Slot&);
-
-  /// Holds the lock for one change of state, then starts the errands that the change called for.
+  /// Holds the lock for one change of state, then starts the jobs that the change called for.
   class Change {
    public:
     explicit Change(Pool& pool) : pool_{pool.weak_from_this().lock()}, lock_{pool.mutex_} {}
@@ -150,55 +106,50 @@ class Pool : public std::enable_shared_from_this<Pool> {
     Change& operator=(const Change&) = delete;
     ~Change();
 
-    /// `errand` runs on a worker, which then holds `slot`.
-    void send(Errand errand, Slot& slot) { errands_.emplace_back(errand, &slot); }
+    /// `job` runs on a worker, which then holds `slot`.
+    void send(Job job, Slot& slot) { jobs_.emplace_back(job, &slot); }
 
    private:
     std::shared_ptr<Pool> pool_;
     std::unique_lock<std::mutex> lock_;
-    std::vector<std::pair<Errand, Slot*>> errands_;
-  };
-
-  struct Failure {
-    std::string message;
-    bool permanent = false;
-    TimePoint triedAt;
+    std::vector<std::pair<Job, Slot*>> jobs_;
   };
 
   // Those that take a `Change` run under its lock. `slot` is the caller's unless noted.
 
   /// Closes the connection, hands it to the first waiter or makes it idle.
-  void settle(Change& change, Slot& slot);
+  void dispatch(Change& change, Slot& slot);
   void discard(Change& change, Slot& slot, CloseReason reason);
   /// For any slot: closes its connection now or as soon as it is free.
-  void doom(Change& change, Slot& slot, CloseReason reason);
+  void closeWhenFree(Change& change, Slot& slot, CloseReason reason);
   /// For any slot: takes it if it is available, flags it if it is lent.
   static bool holdOrFlag(Slot& slot) noexcept;
-  /// Discards the slot if not.
+  /// Validates the slot's connection, and closes it if that fails.
   bool passesValidation(Slot& slot, TimePoint deadline, const std::stop_token& stop,
                         const std::function<bool(const Pool&)>* wanted = nullptr);
-  Connection lendGuarded(Slot& slot, const LoanTerms& terms);
+  Connection lendGuarded(Slot& slot, const BorrowTerms& terms);
   /// The waiters who need a lent connection to come back.
   int waitersBeyondRoom() const;
   void retire(Change& change);
-  void pokeWaiters();
+  /// Slots that hold a connection which is neither being opened nor being closed.
+  int countOpen() const { return occupied_ - connecting_ - closing_; }
 
   void grow(Change& change, int atLeast = 0);
+  /// How many connects to start.
   int shortfall(int atLeast) const;
-  /// While connects fail: when the next may start.
-  TimePoint retryAt() const;
+  TimePoint nextConnectAt() const;
   void connect(Slot& slot);
   std::shared_ptr<Session> openSession(Slot& slot, TimePoint started);
   void endConnect(Slot& slot);
-  void moveIn(Change& change, Slot& slot);
-  void connectFailed(Slot& slot, Failure failure);
-  void hungUp(Slot& slot, std::uint64_t tenant);
+  void addConnection(Change& change, Slot& slot);
+  void connectFailed(Slot& slot, ConnectFailure failure);
+  void hungUp(Slot& slot, std::uint64_t generation);
   void clean(Slot& slot);
   void validate(Slot& slot);
   void disconnect(Slot& slot);
-  void vacate(Change& change, Slot& slot);
+  void freeSlot(Change& change, Slot& slot);
 
-  // Time-driven work (pool_sweep.cpp)
+  // Time-driven work (pool_upkeep.cpp)
   void scheduleSweep();
   void sweep();
   /// Whether it closed the connection.
@@ -210,17 +161,13 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::vector<std::shared_ptr<RevocableLoan>> reclaimableLoans() const;
   void reclaim();
 
-  int count(bool (*matches)(SlotWord)) const;
-  int countLent() const;
-  int countAvailable() const;
-
   const std::shared_ptr<PoolHost> host_;
   const PoolConfig& settings_;
   /// Every borrow and return needs more than a compare-and-swap.
   const bool guarded_;
   const Duration sweepPeriod_;
   Connector connector_;
-  const Block first_;
+  SlotTable slots_;
 
   // Hints and counters that order nothing, so relaxed.
   std::atomic<bool> mayGrow_{false};
@@ -231,10 +178,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   LiveHistogram holdTime_;
 
   mutable std::mutex mutex_;
-  std::deque<Block> moreBlocks_;
-  std::vector<Slot*> slots_;
   /// While this is not empty, no slot is available and every lent one is flagged.
-  std::deque<Ticket*> waiters_;
+  PoolQueue waiters_;
   int maxActive_;
   int minIdle_;
   std::optional<int> maxIdle_;
@@ -248,13 +193,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool reclaiming_ = false;
   bool paused_ = true;
   bool closed_ = false;
-  std::optional<Failure> failure_;
-  Duration backOff_{};
+  ConnectBackOff backOff_;
   TimePoint retryTimerAt_ = TimePoint::min();
-  TimePoint failedAt_;
   std::string validationProblem_;
   PoolStats counts_;
-  /// Claims that did not become a loan, and the highest count of the others yet reported.
+  /// Claims that did not become a loan, and the highest count of loans yet reported.
   std::uint64_t unserved_ = 0;
   mutable std::uint64_t served_ = 0;
   std::function<void()> whenEmpty_;

@@ -1,5 +1,9 @@
 #include "pool/pool_host.hpp"
 
+#include <poll.h>
+
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "runtime/deadline_waiter.hpp"
 
@@ -22,6 +26,14 @@ class LingeringWaiter final : public DeadlineWaiter {
 };
 
 }  // namespace
+
+PoolHost::PoolHost(std::shared_ptr<Runtime> runtime, const PoolConfig& poolSettings)
+    : runtime_{std::move(runtime)},
+      cancels_{{.capacity = std::max(16.0, 1.0 * poolSettings.maxActive),
+                .perSuccess = 0.02,
+                .perSecond = 2}} {
+  settings = poolSettings;
+}
 
 bool PoolHost::attach(const std::shared_ptr<TrafficObserver>& observer) {
   const std::lock_guard lock{mutex_};
@@ -57,6 +69,14 @@ void PoolHost::writeRefused() noexcept {
   if (const auto judge = observer()) judge->writeRefused();
 }
 
+void PoolHost::watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept {
+  if (const auto judge = observer()) judge->watchLink(watch);
+}
+
+void PoolHost::readEnded(const ReadReport& report) noexcept {
+  if (const auto judge = observer()) judge->readEnded(report);
+}
+
 void PoolHost::tellFilters(const std::function<void(Filter&)>& hook) noexcept {
   for (const auto& filter : filters) {
     try {
@@ -68,19 +88,56 @@ void PoolHost::tellFilters(const std::function<void(Filter&)>& hook) noexcept {
   }
 }
 
-void PoolHost::runInBackground(std::function<void(Waiter&)> job) noexcept {
-  if (!job) return;
-  runtime_->post(
-      [job = std::move(job), limit = settings.connectTimeout, stopping = runtime_->stopping()] {
-        LingeringWaiter waiter{after(Clock::now(), limit), stopping};
-        try {
-          job(waiter);
-        } catch (const Error&) {
-          // These jobs tidy up after a failure that has been reported, on a server that may be
-          // dead.
-          return;
-        }
-      });
+bool PoolHost::takeCancel() noexcept {
+  const std::uint64_t statements = queryTime.read().count;
+  const std::lock_guard lock{mutex_};
+  return cancels_.take(Clock::now(), statements);
+}
+
+bool PoolHost::mayCancel() noexcept {
+  if (takeCancel()) return true;
+  const std::lock_guard lock{mutex_};
+  ++cancelsRefused_;
+  return false;
+}
+
+std::uint64_t PoolHost::cancelsRefused() const {
+  const std::lock_guard lock{mutex_};
+  return cancelsRefused_;
+}
+
+void PoolHost::cancelInBackground(std::function<void(Waiter&)> canceller) noexcept {
+  if (!canceller) return;
+  runtime_->post([self = shared_from_this(), job = std::move(canceller)] { self->cancel(job); });
+}
+
+void PoolHost::cancel(const std::function<void(Waiter&)>& canceller) noexcept {
+  LingeringWaiter waiter{after(Clock::now(), settings.connectTimeout), runtime_->stopping()};
+  try {
+    canceller(waiter);
+  } catch (...) {
+    // On a node that does not answer, that is no news.
+    if (const auto judge = observer(); judge && !judge->answersProbes()) return;
+    raise(Severity::warning, EventKind::cancelFailed,
+          "a statement could not be stopped, and may still be running: " +
+              describe(std::current_exception()));
+  }
+}
+
+void PoolHost::letFinish(const AbandonedStatement& statement) noexcept {
+  constexpr Duration kShortestWait = std::chrono::milliseconds{500};
+  constexpr Duration kLongestWait = std::chrono::seconds{10};
+  const TimePoint started = Clock::now();
+  for (TimePoint now = started; now - started < kLongestWait; now = Clock::now()) {
+    if (runtime_->stopping().stop_requested()) {
+      cancel(statement.endSession);
+      return;
+    }
+    // The reply has begun, and closing the socket stops the rest of it.
+    if (pollFor(statement.socket.get(), POLLIN, std::chrono::milliseconds{50})) return;
+    if (!stillWaiting(started, now) || (now - started >= kShortestWait && takeCancel())) break;
+  }
+  cancelInBackground(statement.endSession);
 }
 
 void PoolHost::raise(Severity severity, EventKind kind, std::string message) noexcept {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/budget.hpp"
 #include "runtime/runtime.hpp"
 #include "session/session.hpp"
 
@@ -16,17 +17,20 @@ class TrafficObserver {
   virtual bool stillWaiting(TimePoint started, TimePoint now) noexcept = 0;
   virtual void linkFailed(const std::string& cause) noexcept = 0;
   virtual void writeRefused() noexcept = 0;
+  virtual void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept = 0;
+  virtual void readEnded(const ReadReport& report) noexcept = 0;
   /// A socket hung up or could not be opened, which may or may not be the node's fault.
   virtual void troubleSeen() noexcept = 0;
+  virtual bool answersProbes() const noexcept = 0;
 
  protected:
   ~TrafficObserver() = default;
 };
 
-/// What a pool shares with its sessions. It is apart from the pool, which owns them.
-class PoolHost final : public SessionHost {
+/// What a pool shares with its sessions. It is a separate object because the pool owns them.
+class PoolHost final : public SessionHost, public std::enable_shared_from_this<PoolHost> {
  public:
-  explicit PoolHost(std::shared_ptr<Runtime> runtime) : runtime_{std::move(runtime)} {}
+  PoolHost(std::shared_ptr<Runtime> runtime, const PoolConfig& poolSettings);
 
   Runtime& runtime() const noexcept { return *runtime_; }
 
@@ -39,16 +43,29 @@ class PoolHost final : public SessionHost {
   /// Calls `hook` on each filter. An exception becomes an event.
   void tellFilters(const std::function<void(Filter&)>& hook) noexcept;
 
+  /// Blocks a worker until the statement has ended, or until ending its session is worth the login
+  /// that this costs. Its slot stays taken meanwhile, so the server gets no work in its place.
+  void letFinish(const AbandonedStatement& statement) noexcept;
+  std::uint64_t cancelsRefused() const;
+
   bool stillWaiting(TimePoint started, TimePoint now) noexcept override;
   void linkFailed(const std::string& cause) noexcept override;
   void writeRefused() noexcept override;
-  void runInBackground(std::function<void(Waiter&)> job) noexcept override;
+  void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept override;
+  void readEnded(const ReadReport& report) noexcept override;
+  bool mayCancel() noexcept override;
+  void cancelInBackground(std::function<void(Waiter&)> canceller) noexcept override;
   void raise(Severity severity, EventKind kind, std::string message) noexcept override;
 
  private:
+  bool takeCancel() noexcept;
+  void cancel(const std::function<void(Waiter&)>& canceller) noexcept;
+
   const std::shared_ptr<Runtime> runtime_;
   mutable std::mutex mutex_;
   std::weak_ptr<TrafficObserver> observer_;
+  Budget cancels_;
+  std::uint64_t cancelsRefused_ = 0;
 };
 
 }  // namespace hads::detail

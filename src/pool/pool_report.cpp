@@ -15,23 +15,24 @@ bool Pool::closed() const {
 
 bool Pool::hasConnections() const {
   const std::lock_guard lock{mutex_};
-  return occupied_ > connecting_ + closing_;
+  return countOpen() > 0;
 }
 
-bool Pool::hopeless(TimePoint since) const {
+bool Pool::failsForGood(TimePoint since) const {
   const std::lock_guard lock{mutex_};
-  return occupied_ == connecting_ + closing_ && failure_ && failure_->permanent &&
-         failure_->triedAt >= since;
+  const auto& failure = backOff_.failure();
+  return countOpen() == 0 && failure && failure->permanent && failure->triedAt >= since;
 }
 
 std::string Pool::connectProblem() const {
   const std::lock_guard lock{mutex_};
-  return failure_ ? failure_->message : std::string{};
+  const auto& failure = backOff_.failure();
+  return failure ? failure->message : std::string{};
 }
 
 std::string Pool::explain() const {
   const std::lock_guard lock{mutex_};
-  const int lent = countLent();
+  const int lent = slots_.countLent();
   std::string cause = "no connection was ready";
   if (closed_) {
     cause = "closed";
@@ -39,13 +40,13 @@ std::string Pool::explain() const {
     cause = "exhausted";
   } else if (stuck_ > 0) {
     cause = "a connect is stuck in the resolver or in a callback";
-  } else if (failure_) {
-    cause = "cannot connect: " + failure_->message;
+  } else if (const auto& failure = backOff_.failure()) {
+    cause = "cannot connect: " + failure->message;
   } else if (connecting_ > 0) {
     cause = "still connecting";
   }
   return fmt::format("{} ({} of {} in use, {} idle, {} waiting)", cause, lent, maxActive_,
-                     countAvailable(), waiters_.size());
+                     slots_.countAvailable(), waiters_.size());
 }
 
 PoolStats Pool::stats() const {
@@ -59,6 +60,7 @@ PoolStats Pool::stats() const {
   stats.timeouts = timeouts_.load(std::memory_order_relaxed);
   stats.cacheHits = host_->cacheHits.load(std::memory_order_relaxed);
   stats.cacheMisses = host_->cacheMisses.load(std::memory_order_relaxed);
+  stats.cancelsRefused = host_->cancelsRefused();
   stats.waitTime = waitTime_.read();
   stats.connectTime = connectTime_.read();
   stats.queryTime = host_->queryTime.read();
@@ -66,7 +68,7 @@ PoolStats Pool::stats() const {
   stats.waits = stats.waitTime.count;
 
   std::uint64_t claims = 0;
-  for (const Slot* slot : slots_) {
+  for (const Slot* slot : slots_.all()) {
     const SlotWord word = slot->peek();
     claims += word.loans();
     stats.idle += word.available() ? 1 : 0;

@@ -10,10 +10,6 @@
 namespace hads::detail {
 namespace {
 
-constexpr Duration kFirstBackOff = std::chrono::milliseconds{20};
-constexpr Duration kLongestBackOff = std::chrono::seconds{1};
-constexpr Duration kLongestBackOffWithWaiters = std::chrono::milliseconds{250};
-
 /// Between 75% and 95% of `lifetime`, so that connections made together do not expire together.
 TimePoint drawExpiry(TimePoint now, Duration lifetime) {
   if (lifetime == Duration::zero()) return kNever;
@@ -39,7 +35,7 @@ void Pool::pause() {
 void Pool::resume() {
   Change change{*this};
   if (!std::exchange(paused_, false)) return;
-  failure_.reset();
+  backOff_.reset();
   grow(change);
 }
 
@@ -48,21 +44,23 @@ void Pool::retireAll() {
   retire(change);
 }
 
+void Pool::retireIdle() {
+  Change change{*this};
+  for (Slot* slot : slots_.all()) {
+    if (slot->peek().available()) closeWhenFree(change, *slot, &ClosedCounts::retired);
+  }
+}
+
 void Pool::resize(const PoolConfig& sizes) {
   Change change{*this};
   maxActive_ = sizes.maxActive;
   minIdle_ = sizes.minIdle;
   maxIdle_ = sizes.maxIdle;
   initialSize_ = std::min(initialSize_, maxActive_);
-  if (std::cmp_greater(maxActive_, slots_.size())) {
-    const Block& last = moreBlocks_.empty() ? first_ : moreBlocks_.back();
-    Block& added = moreBlocks_.emplace_back(*this, maxActive_ - slots_.size());
-    for (Slot& slot : added.storage) slots_.push_back(&slot);
-    last.next = &added;
-  }
-  // `settle` closes what is surplus, now or on its return.
-  for (Slot* slot : slots_) {
-    if (occupied_ - closing_ > maxActive_ && holdOrFlag(*slot)) settle(change, *slot);
+  slots_.growTo(static_cast<std::size_t>(maxActive_));
+  // `dispatch` closes what is surplus, now or on its return.
+  for (Slot* slot : slots_.all()) {
+    if (occupied_ - closing_ > maxActive_ && holdOrFlag(*slot)) dispatch(change, *slot);
   }
   grow(change);
 }
@@ -75,19 +73,19 @@ void Pool::close(std::function<void()> whenEmpty) {
 }
 
 void Pool::retire(Change& change) {
-  for (Slot* slot : slots_) doom(change, *slot, &ClosedCounts::retired);
-  pokeWaiters();
+  for (Slot* slot : slots_.all()) closeWhenFree(change, *slot, &ClosedCounts::retired);
+  waiters_.wakeAll();
 }
 
-void Pool::doom(Change& change, Slot& slot, CloseReason reason) {
-  if (slot.peek().state() == SlotWord::empty || slot.record->doomed != nullptr) return;
-  slot.record->doomed = reason;
+void Pool::closeWhenFree(Change& change, Slot& slot, CloseReason reason) {
+  if (slot.peek().state() == SlotWord::empty || slot.record->closeReason != nullptr) return;
+  slot.record->closeReason = reason;
   if (holdOrFlag(slot)) discard(change, slot, reason);
 }
 
 void Pool::discard(Change& change, Slot& slot, CloseReason reason) {
   slot.word = slot.peek().with(SlotWord::held);
-  slot.record->doomed = reason;
+  slot.record->closeReason = reason;
   ++(counts_.closed.*reason);
   ++closing_;
   change.send(&Pool::disconnect, slot);
@@ -96,39 +94,37 @@ void Pool::discard(Change& change, Slot& slot, CloseReason reason) {
 void Pool::disconnect(Slot& slot) {
   // The slot stays occupied meanwhile, so that the server never sees more than `maxActive`.
   slot.record->watch.reset();
+  if (auto statement = slot.session->takeAbandonedStatement()) host_->letFinish(*statement);
   slot.record->session.reset();
   slot.session = nullptr;
   Change change{*this};
   --closing_;
-  vacate(change, slot);
+  freeSlot(change, slot);
 }
 
-void Pool::vacate(Change& change, Slot& slot) {
+void Pool::freeSlot(Change& change, Slot& slot) {
   slot.word = slot.peek().with(SlotWord::empty);
-  slot.record->doomed = nullptr;
+  slot.record->closeReason = nullptr;
   slot.record->expiresAt = kNever;
   --occupied_;
   grow(change);
 }
 
 int Pool::shortfall(int atLeast) const {
-  const int open = occupied_ - connecting_ - closing_;
+  const int open = countOpen();
   int wanted = std::max({static_cast<int>(waiters_.size()), initialSize_ - open, atLeast});
-  if (minIdle_ > 0) wanted = std::max(wanted, minIdle_ - (open - countLent()));
+  if (minIdle_ > 0) wanted = std::max(wanted, minIdle_ - (open - slots_.countLent()));
   return std::min(wanted - (connecting_ - stuck_), maxActive_ - occupied_);
 }
 
-TimePoint Pool::retryAt() const {
-  // One at a time finds out whether they still do.
-  if (connecting_ > stuck_) return kNever;
-  return failedAt_ +
-         std::min(backOff_, waiters_.empty() ? kLongestBackOff : kLongestBackOffWithWaiters);
+TimePoint Pool::nextConnectAt() const {
+  return backOff_.nextConnectAt(connecting_ > stuck_, !waiters_.empty());
 }
 
 void Pool::grow(Change& change, int atLeast) {
   int wanted = paused_ || closed_ ? 0 : shortfall(atLeast);
-  if (wanted > 0 && failure_) {
-    if (const TimePoint when = retryAt(); Clock::now() < when) {
+  if (wanted > 0 && backOff_.failure()) {
+    if (const TimePoint when = nextConnectAt(); Clock::now() < when) {
       if (when == kNever || std::exchange(retryTimerAt_, when) == when) return;
       host_->runtime().reactor().at(when, [weak = weak_from_this()] {
         if (const auto self = weak.lock()) {
@@ -140,11 +136,11 @@ void Pool::grow(Change& change, int atLeast) {
     }
     wanted = 1;
   }
-  for (std::size_t i = 0; i < slots_.size() && wanted > 0; ++i) {
-    Slot& slot = *slots_[i];
+  for (std::size_t i = 0; i < slots_.all().size() && wanted > 0; ++i) {
+    Slot& slot = *slots_.all()[i];
     if (slot.peek().state() != SlotWord::empty) continue;
     slot.word = slot.peek().with(SlotWord::held);
-    ++slot.record->tenant;
+    ++slot.record->generation;
     slot.record->connectBy = after(Clock::now(), settings_.connectTimeout);
     ++occupied_;
     ++connecting_;
@@ -198,12 +194,13 @@ void Pool::connect(Slot& slot) {
   connectTime_.add(outcome.elapsed);
   slot.session = slot.record->session.get();
   slot.record->watch = host_->runtime().reactor().watch(
-      slot.session->socket(), [weak = weak_from_this(), &slot, tenant = slot.record->tenant] {
-        if (const auto self = weak.lock()) self->hungUp(slot, tenant);
+      slot.session->socket(),
+      [weak = weak_from_this(), &slot, generation = slot.record->generation] {
+        if (const auto self = weak.lock()) self->hungUp(slot, generation);
       });
   Change change{*this};
   slot.record->expiresAt = drawExpiry(started, settings_.maxLifetime);
-  moveIn(change, slot);
+  addConnection(change, slot);
 }
 
 void Pool::endConnect(Slot& slot) {
@@ -212,52 +209,47 @@ void Pool::endConnect(Slot& slot) {
   --connecting_;
 }
 
-void Pool::moveIn(Change& change, Slot& slot) {
+void Pool::addConnection(Change& change, Slot& slot) {
   SlotRecord& record = *slot.record;
   record.loansBefore = slot.peek().loans();
   record.lastSeen = slot.peek().with(SlotWord::idle);
   record.unchangedSince = record.validatedAt = Clock::now();
   record.needsValidation = false;
+  record.hasLargeBuffers = false;
   endConnect(slot);
   ++counts_.created;
-  failure_.reset();
-  if (occupied_ - connecting_ - closing_ >= initialSize_) initialSize_ = 0;
-  settle(change, slot);
+  backOff_.reset();
+  if (countOpen() >= initialSize_) initialSize_ = 0;
+  dispatch(change, slot);
   grow(change);
 }
 
-void Pool::connectFailed(Slot& slot, Failure failure) {
+void Pool::connectFailed(Slot& slot, ConnectFailure failure) {
   const std::string message = failure.message;
   bool news = false;
   {
     Change change{*this};
     endConnect(slot);
     if (slot.record->retired()) {
-      vacate(change, slot);
+      freeSlot(change, slot);
       return;
     }
-    news = !failure_ || failure_->message != message;
-    // Connects that began together count as one failure.
-    if (!failure_) {
-      backOff_ = kFirstBackOff;
-    } else if (failure.triedAt >= failedAt_) {
-      backOff_ = std::min(2 * backOff_, kLongestBackOff);
-    }
-    failure_ = std::move(failure);
-    failedAt_ = Clock::now();
+    const bool permanent = failure.permanent;
+    news = backOff_.failed(std::move(failure), Clock::now());
     ++counts_.connectFailures;
-    vacate(change, slot);
-    pokeWaiters();
+    freeSlot(change, slot);
+    // Only then may a waiter give up before its deadline.
+    if (permanent && countOpen() == 0) waiters_.wakeAll();
   }
   if (news) host_->raise(Severity::warning, EventKind::connectFailed, "cannot connect: " + message);
   host_->troubleSeen();
 }
 
-void Pool::hungUp(Slot& slot, std::uint64_t tenant) {
+void Pool::hungUp(Slot& slot, std::uint64_t generation) {
   {
     Change change{*this};
-    if (slot.record->tenant != tenant) return;
-    doom(change, slot, &ClosedCounts::broken);
+    if (slot.record->generation != generation) return;
+    closeWhenFree(change, slot, &ClosedCounts::broken);
   }
   host_->troubleSeen();
 }
@@ -282,8 +274,8 @@ void Pool::clean(Slot& slot) {
     return;
   }
   Change change{*this};
-  if (!reusable) doom(change, slot, reason);
-  settle(change, slot);
+  if (!reusable) closeWhenFree(change, slot, reason);
+  dispatch(change, slot);
 }
 
 void Pool::validate(Slot& slot) {
@@ -291,7 +283,7 @@ void Pool::validate(Slot& slot) {
   Change change{*this};
   slot.record->validatedAt = Clock::now();
   slot.record->needsValidation = false;
-  settle(change, slot);
+  dispatch(change, slot);
 }
 
 }  // namespace hads::detail

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <source_location>
 
 #include "base/clock.hpp"
@@ -101,54 +100,5 @@ struct alignas(64) Slot final : Loan {
 };
 
 static_assert(sizeof(Slot) == 64);
-
-/// A run of slots. Searches start at `hint`, the place where this thread last had luck, so that
-/// threads settle on different cache lines and spare connections go idle.
-struct SlotRun {
-  Slot* first = nullptr;
-  std::uint32_t count = 0;
-
-  Slot& at(std::uint32_t hint) const noexcept { return first[hint < count ? hint : 0]; }
-
-  /// Zero for a slot of another run.
-  std::uint32_t indexOf(const Slot& slot) const noexcept {
-    const bool inside = std::less_equal{}(first, &slot) && std::less{}(&slot, first + count);
-    return inside ? static_cast<std::uint32_t>(&slot - first) : 0;
-  }
-
-  /// The whole of the usual borrow.
-  Slot* claimAt(std::uint32_t hint) const noexcept {
-    Slot& slot = at(hint);
-    const SlotWord seen = slot.peek();
-    return seen.state() == SlotWord::idle && slot.claim(seen, seen.lentOut()) ? &slot : nullptr;
-  }
-
-  /// Claims any slot that needs nothing more before it is lent.
-  Slot* claimIdle(std::uint32_t& hint) const noexcept {
-    for (std::uint32_t index = 0; index < count; ++index) {
-      if (Slot* slot = claimAt(index)) {
-        hint = index;
-        return slot;
-      }
-    }
-    return nullptr;
-  }
-
-  /// Claims any idle or guarded slot. A guarded one comes back flagged.
-  Slot* claimAny(std::uint32_t& hint) const noexcept {
-    std::uint32_t index = hint < count ? hint : 0;
-    for (std::uint32_t tried = 0; tried < count; ++tried) {
-      Slot& slot = first[index];
-      for (SlotWord seen = slot.peek(); seen.available(); seen = slot.peek()) {
-        if (slot.claim(seen, seen.lentOut().withFlag(seen.state() == SlotWord::guarded))) {
-          hint = index;
-          return &slot;
-        }
-      }
-      index = index + 1 < count ? index + 1 : 0;
-    }
-    return nullptr;
-  }
-};
 
 }  // namespace hads::detail

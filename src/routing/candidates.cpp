@@ -7,7 +7,7 @@
 namespace hads {
 namespace {
 
-// Apart from the members, which a shared library could not inline into each other.
+// These are free functions because a shared library cannot inline one exported member into another.
 
 inline std::size_t pickByWeight(const detail::Route& route, detail::SelectorState& state) noexcept {
   const std::uint64_t bits = std::exchange(state.drawn, state.draw());

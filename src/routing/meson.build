@@ -1,8 +1,8 @@
 hads_sources += files(
   'candidates.cpp',
+  'route_table.cpp',
+  'routed_borrow.cpp',
   'router.cpp',
-  'search.cpp',
   'snapshot.cpp',
-  'standing.cpp',
   'thread_view.cpp',
 )

@@ -4,15 +4,16 @@
 #include <cstdint>
 #include <span>
 
-#include "cluster/directory.hpp"
-#include "pool/slot.hpp"
+#include "base/unique_number.hpp"
+#include "cluster/ranking.hpp"
+#include "pool/slot_table.hpp"
 
 namespace hads::detail {
 
 /// The nodes that may serve one kind of borrow. It points into a snapshot.
 struct Route {
   struct Entry {
-    SlotRun slots;
+    SlotView slots;
     /// Walker's alias method, which picks by weight in constant time: a draw that lands here
     /// stays if a second one is below `keep`, and goes to `alias` if not.
     std::uint32_t keep = UINT32_MAX;
@@ -22,10 +23,13 @@ struct Route {
   };
 
   std::span<const Entry> entries;
+  /// The rank that they all have.
+  Rank rank{};
+
   /// Its nodes answer probes, rather than being the last resort.
-  bool answering = false;
+  bool answering() const noexcept { return rank.health < Rank::silent; }
   /// And nothing says that they may be stale.
-  bool trusted = false;
+  bool trusted() const noexcept { return rank.health < Rank::doubted; }
 };
 
 /// One thread's part in choosing among one data source's nodes.
@@ -35,6 +39,14 @@ struct SelectorState {
   std::uint64_t drawn = 0;
   std::array<std::uint64_t, 4> memory{};
   std::array<std::uint32_t, 16> hints{};
+
+  /// A state whose draws differ from every other's.
+  static SelectorState seeded() noexcept {
+    const auto time = static_cast<std::uint64_t>(Clock::now().time_since_epoch().count());
+    SelectorState state{.random = time ^ uniqueNumber() << 40U};
+    state.drawn = state.draw();
+    return state;
+  }
 
   /// Where this thread last found an idle slot at that place of a route. Busy pools have theirs at
   /// different indexes, so one hint for all would mostly miss.

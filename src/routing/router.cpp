@@ -1,32 +1,38 @@
 #include "routing/router.hpp"
 
 namespace hads::detail {
+namespace {
 
-Router::Router(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topology> topology,
-               const Config& config)
-    : topology_{std::move(topology)},
-      runtime_{std::move(runtime)},
-      commitTable_{config.commitTable.empty()
-                       ? nullptr
-                       : std::make_unique<CommitTable>(config.commitTable, config.commitRetention)},
-      suspectAfter_{config.health.suspectAfter},
-      multiPrimary_{config.multiPrimary} {}
-
-Connection Router::borrowSlowly(const Options& options, std::source_location where,
-                                const Pool* chosen) {
-  Request request = requestFor(*this, options, options.access, where);
-  request.chosen = chosen;
-  return Search{*this, request}.await();
+Route readRoute(const Snapshot& snapshot, std::string_view target, const Snapshot::NodeFilter& keep,
+                Rank::Health worst, std::vector<Route::Entry>& storage) {
+  const auto scope = snapshot.scopeOf(target);
+  const Route route = scope ? snapshot.routeAmong(keep, *scope, Access::read, storage) : Route{};
+  return route.rank.health <= worst ? route : Route{};
 }
 
-std::optional<Connection> Router::tryBorrow(const Options& options, std::source_location where) {
-  const Pool* chosen = nullptr;
-  if (Slot* slot = claim(targetOf(options), options.access, chosen)) {
-    return slot->lend(slot, options.access == Access::read, where);
-  }
-  Request request = requestFor(*this, options, options.access, where);
-  request.chosen = chosen;
-  return Search{*this, request}.takeIdle();
+}  // namespace
+
+bool Router::hasReader(std::string_view target, const Snapshot::NodeFilter& keep,
+                       Rank::Health worst) const {
+  std::vector<Route::Entry> storage;
+  return !readRoute(*table_->snapshot(), target, keep, worst, storage).entries.empty();
+}
+
+std::shared_ptr<Node> Router::chooseReader(std::string_view target,
+                                           const Snapshot::NodeFilter& keep,
+                                           Rank::Health worst) const {
+  const auto snapshot = table_->snapshot();
+  std::vector<Route::Entry> storage;
+  const Route route = readRoute(*snapshot, target, keep, worst, storage);
+  ThreadView* const view = views_.current(*table_);
+  if (route.entries.empty() || view == nullptr) return nullptr;
+  const std::size_t choice = snapshot->selection().selector->select(Candidates{route, view->state});
+  return choice < route.entries.size() ? route.entries[choice].listing->node : nullptr;
+}
+
+ProbeDemand::Need Router::needOf(std::string_view target, Access access) const {
+  return {target.empty() ? table_->snapshot()->selection().defaultTarget : std::string{target},
+          access == Access::write};
 }
 
 std::string_view Router::scopedTarget() const noexcept {
@@ -34,15 +40,6 @@ std::string_view Router::scopedTarget() const noexcept {
     if (scope->source_ == id_) return scope->target_;
   }
   return {};
-}
-
-Status Router::status() const {
-  Status status = topology_->status();
-  status.readRetries = counters_.readRetries;
-  status.writeRetries = counters_.writeRetries;
-  status.unavailable = counters_.unavailable;
-  status.unknownOutcomes = counters_.unknownOutcomes;
-  return status;
 }
 
 }  // namespace hads::detail

@@ -1,40 +1,26 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
-#include <optional>
-#include <source_location>
 #include <string_view>
 
-#include "calls/commit_table.hpp"
+#include "cluster/probe_demand.hpp"
 #include "hads/high_available_data_source.hpp"
-#include "routing/search.hpp"
 #include "routing/thread_view.hpp"
 
 namespace hads::detail {
 
-/// Lends connections, and runs `read` and `write` with their retries. Safe from any thread.
-class Router : public std::enable_shared_from_this<Router> {
+/// Finds connections: the fast path, and what a slow borrow needs. Safe from any thread.
+class Router {
  public:
-  Router(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topology> topology,
-         const Config& config);
-
-  Connection borrow(const Options& options, std::source_location where) {
-    const Pool* lender = nullptr;
-    if (Slot* slot = claim(targetOf(options), options.access, lender)) [[likely]]
-      return slot->lend(slot, options.access == Access::read, where);
-    return borrowSlowly(options, where, lender);
-  }
-  std::optional<Connection> tryBorrow(const Options& options, std::source_location where);
-  /// In read.cpp and write.cpp.
-  void read(Work work, const Options& options, std::source_location where);
-  void write(Work work, const Options& options, std::source_location where);
+  Router(std::shared_ptr<Topology> topology, std::shared_ptr<RouteTable> table,
+         std::shared_ptr<ProbeDemand> probes) noexcept
+      : table_{std::move(table)}, topology_{std::move(topology)}, probes_{std::move(probes)} {}
 
   /// The whole of the usual borrow. If it finds no idle slot, `chosen` is still the pool that the
   /// selector chose, if it was asked; that is only good for comparing.
-  [[gnu::always_inline]] Slot* claim(std::string_view target, Access access, const Pool*& chosen) {
+  [[gnu::always_inline]] Slot* claim(std::string_view target, Access access, Pool*& chosen) const {
     fork_.check();
-    ThreadView* const view = ThreadView::of(*topology_);
+    ThreadView* const view = views_.current(*table_);
     const Snapshot::Routes* routes = view != nullptr ? view->routesFor(target) : nullptr;
     if (routes == nullptr) [[unlikely]]
       return nullptr;
@@ -46,9 +32,7 @@ class Router : public std::enable_shared_from_this<Router> {
       return nullptr;
     const Route::Entry& entry = route.entries[choice];
     chosen = entry.pool;
-    std::uint32_t& hint = view->state.hint(choice);
-    Slot* const slot = entry.slots.claimAt(hint);
-    return slot != nullptr ? slot : entry.slots.claimIdle(hint);
+    return entry.slots.claimIdle(view->state.hint(choice));
   }
 
   std::string_view targetOf(const Options& options) const noexcept {
@@ -57,40 +41,35 @@ class Router : public std::enable_shared_from_this<Router> {
     return scopedTarget();
   }
 
+  /// Whether a node that passes `keep`, and is no worse than `worst`, could serve a read.
+  bool hasReader(std::string_view target, const Snapshot::NodeFilter& keep,
+                 Rank::Health worst) const;
+  /// The selector's choice among the best of those nodes. Null if there is none.
+  std::shared_ptr<Node> chooseReader(std::string_view target, const Snapshot::NodeFilter& keep,
+                                     Rank::Health worst) const;
+  /// What to probe for a call with that target.
+  ProbeDemand::Need needOf(std::string_view target, Access access) const;
+
   std::uint64_t id() const noexcept { return id_; }
   const ForkGuard& fork() const noexcept { return fork_; }
-  Runtime& runtime() const noexcept { return *runtime_; }
+  const ThreadViews& views() const noexcept { return views_; }
+  RouteTable& table() const noexcept { return *table_; }
   Topology& topology() const noexcept { return *topology_; }
-  /// Null if there is none.
-  CommitTable* commitTable() const noexcept { return commitTable_.get(); }
-  Duration suspectAfter() const noexcept { return suspectAfter_; }
-  bool multiPrimary() const noexcept { return multiPrimary_; }
-  Status status() const;
-
-  struct Counters {
-    std::atomic<std::uint64_t> readRetries{0};
-    std::atomic<std::uint64_t> writeRetries{0};
-    std::atomic<std::uint64_t> unavailable{0};
-    std::atomic<std::uint64_t> unknownOutcomes{0};
-  };
-  Counters& counters() noexcept { return counters_; }
+  ProbeDemand& probes() const noexcept { return *probes_; }
 
   [[gnu::tls_model(
       "initial-exec")]] static constinit inline thread_local const TargetScope* innermostScope =
       nullptr;
 
  private:
-  Connection borrowSlowly(const Options& options, std::source_location where, const Pool* chosen);
   std::string_view scopedTarget() const noexcept;
 
   const ForkGuard fork_;
+  const ThreadViews views_;
+  const std::shared_ptr<RouteTable> table_;
   const std::shared_ptr<Topology> topology_;
-  const std::shared_ptr<Runtime> runtime_;
-  const std::unique_ptr<CommitTable> commitTable_;
+  const std::shared_ptr<ProbeDemand> probes_;
   const std::uint64_t id_ = uniqueNumber();
-  const Duration suspectAfter_;
-  const bool multiPrimary_;
-  alignas(64) Counters counters_;
 };
 
 }  // namespace hads::detail

@@ -34,17 +34,14 @@ void spreadWeights(std::span<Route::Entry> entries, std::vector<double> shares) 
 
 }  // namespace
 
-Snapshot::Snapshot(std::shared_ptr<const Directory> directory, std::vector<Standing> standings,
+Snapshot::Snapshot(std::shared_ptr<const TopologyView> view,
                    std::shared_ptr<const Selection> selection)
-    : directory_{std::move(directory)},
-      standings_{std::move(standings)},
-      selection_{std::move(selection)},
-      routes_(directory_->scopes()) {
-  // A node is in three scopes at most, each with three routes.
-  entries_.reserve(9 * standings_.size());
+    : view_{std::move(view)}, selection_{std::move(selection)}, routes_(directory().scopes()) {
+  // A node is in four scopes at most, each with three routes.
+  entries_.reserve(12 * view_->ranks.size());
   for (Directory::Scope scope = 0; scope < routes_.size(); ++scope) {
     for (const Access access : {Access::any, Access::read, Access::write}) {
-      routes_[scope][static_cast<std::size_t>(access)] = build(scope, access, nullptr, entries_);
+      routes_[scope][static_cast<std::size_t>(access)] = build({}, scope, access, entries_);
     }
   }
 }
@@ -52,31 +49,43 @@ Snapshot::Snapshot(std::shared_ptr<const Directory> directory, std::vector<Stand
 std::optional<Directory::Scope> Snapshot::scopeOf(std::string_view target) const noexcept {
   if (target.empty()) target = selection_->defaultTarget;
   if (target.empty()) return Directory::kAll;
-  const auto* entry = directory_->find(target);
+  const auto* entry = directory().find(target);
   return entry != nullptr ? std::optional{entry->second} : std::nullopt;
 }
 
-Route Snapshot::routeWithout(const Pool& pool, Directory::Scope scope, Access access,
-                             std::vector<Route::Entry>& storage) const {
+Route Snapshot::routeAmong(const NodeFilter& keep, Directory::Scope scope, Access access,
+                           std::vector<Route::Entry>& storage) const {
   storage.clear();
-  storage.reserve(directory_->members(scope).size());
-  return build(scope, access, &pool, storage);
+  storage.reserve(directory().members(scope).size());
+  return build(keep, scope, access, storage);
+}
+
+const NodeRanks* Snapshot::ranksOf(const Pool& pool) const noexcept {
+  const Listing* const listing = directory().findNode(pool.host().nodeName);
+  if (listing == nullptr || listing->node->pool().get() != &pool) return nullptr;
+  return &view_->ranks[static_cast<std::size_t>(listing - directory().listings().data())];
 }
 
 bool Snapshot::isWriter(const Pool& pool) const noexcept {
-  const auto scope = scopeOf(pool.host().nodeName);
-  if (!scope) return false;
-  const auto writers = route(*scope, Access::write).entries;
-  return std::ranges::find(writers, &pool, &Route::Entry::pool) != writers.end();
+  const NodeRanks* const ranks = ranksOf(pool);
+  return ranks != nullptr && ranks->of(Access::write).health != Rank::unusable;
 }
 
-Route Snapshot::build(Directory::Scope scope, Access access, const Pool* without,
+bool Snapshot::allowsSerializable(Directory::Scope scope) const noexcept {
+  return std::ranges::any_of(directory().members(scope), [this](std::uint32_t member) {
+    return !view_->ranks[member].refusesSerializable;
+  });
+}
+
+Route Snapshot::build(const NodeFilter& keep, Directory::Scope scope, Access access,
                       std::vector<Route::Entry>& storage) const {
-  const auto members = directory_->members(scope);
+  if (directory().spansClusters(scope)) return {};
+  const auto members = directory().members(scope);
   const auto rankOf = [&](std::uint32_t member) {
-    const bool excluded = (standings_[member].onlyByName && !directory_->isNode(scope)) ||
-                          directory_->listings()[member].node->pool().get() == without;
-    return excluded ? Rank{} : standings_[member].ranks[static_cast<std::size_t>(access)];
+    const NodeRanks& ranks = view_->ranks[member];
+    const bool excluded = (ranks.onlyByName && !directory().isNode(scope)) ||
+                          (keep && !keep(*directory().listings()[member].node->pool(), ranks));
+    return excluded ? Rank{} : ranks.of(access);
   };
   Rank best;
   for (const std::uint32_t member : members) best = std::min(best, rankOf(member));
@@ -86,14 +95,14 @@ Route Snapshot::build(Directory::Scope scope, Access access, const Pool* without
   std::vector<double> weights;
   for (const std::uint32_t member : members) {
     if (rankOf(member) != best) continue;
-    const Listing& listing = directory_->listings()[member];
+    const Listing& listing = directory().listings()[member];
     Pool& pool = *listing.node->pool();
-    storage.push_back({.slots = pool.firstSlots(), .pool = &pool, .listing = &listing});
-    if (members.size() > 1) weights.push_back(standings_[member].weight);
+    storage.push_back({.slots = SlotView{pool.slots()}, .pool = &pool, .listing = &listing});
+    if (members.size() > 1) weights.push_back(view_->ranks[member].weight);
   }
   const auto entries = std::span{storage}.subspan(first);
   if (entries.size() > 1) spreadWeights(entries, std::move(weights));
-  return {entries, best.health != Rank::silent, best.health < Rank::doubted};
+  return {entries, best};
 }
 
 }  // namespace hads::detail

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/unique_number.hpp"
+#include "cluster/topology.hpp"
 #include "hads/selector.hpp"
 #include "routing/route.hpp"
-#include "routing/standing.hpp"
 
 namespace hads::detail {
 
@@ -24,39 +27,40 @@ class Snapshot {
   /// By `Access`.
   using Routes = std::array<Route, 3>;
 
-  Snapshot(std::shared_ptr<const Directory> directory, std::vector<Standing> standings,
-           std::shared_ptr<const Selection> selection);
+  using NodeFilter = std::function<bool(const Pool&, const NodeRanks&)>;
+
+  Snapshot(std::shared_ptr<const TopologyView> view, std::shared_ptr<const Selection> selection);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
 
-  const Directory& directory() const noexcept { return *directory_; }
+  const Directory& directory() const noexcept { return *view_->directory; }
+  bool closed() const noexcept { return view_->closed; }
+  Duration maxWait() const noexcept { return view_->maxWait; }
   const Selection& selection() const noexcept { return *selection_; }
   const Routes& routes(Directory::Scope scope) const noexcept { return routes_[scope]; }
   const Route& route(Directory::Scope scope, Access access) const noexcept {
     return routes_[scope][static_cast<std::size_t>(access)];
   }
-  /// Nothing if no node or group is called so. Empty means the selector's default.
+  /// Nothing if no node, group or cluster is called so. Empty means the selector's default.
   std::optional<Directory::Scope> scopeOf(std::string_view target) const noexcept;
 
-  /// The route as it would be without one pool. It points into `storage`.
-  Route routeWithout(const Pool& pool, Directory::Scope scope, Access access,
-                     std::vector<Route::Entry>& storage) const;
+  /// The route as it would be with only the nodes that pass `keep`. It points into `storage`.
+  Route routeAmong(const NodeFilter& keep, Directory::Scope scope, Access access,
+                   std::vector<Route::Entry>& storage) const;
+  /// Null if that pool's node is not listed.
+  const NodeRanks* ranksOf(const Pool& pool) const noexcept;
   bool isWriter(const Pool& pool) const noexcept;
+  /// Whether some of these nodes can run serializable transactions.
+  bool allowsSerializable(Directory::Scope scope) const noexcept;
 
   const std::uint64_t version = uniqueNumber();
-  bool closed = false;
-  /// The longest that any node allows.
-  Duration maxWait{};
-  /// The primary's epoch, or the last primary's.
-  std::uint64_t epoch = 0;
 
  private:
   /// Appends to `storage`, which must have room.
-  Route build(Directory::Scope scope, Access access, const Pool* without,
+  Route build(const NodeFilter& keep, Directory::Scope scope, Access access,
               std::vector<Route::Entry>& storage) const;
 
-  std::shared_ptr<const Directory> directory_;
-  std::vector<Standing> standings_;
+  std::shared_ptr<const TopologyView> view_;
   std::shared_ptr<const Selection> selection_;
   std::vector<Route::Entry> entries_;
   std::vector<Routes> routes_;

@@ -1,67 +1,110 @@
 #include "routing/thread_view.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <list>
+#include <mutex>
+#include <vector>
 
 namespace hads::detail {
+namespace {
 
-/// A thread's views, one for each data source that it has used.
-class ThreadViews {
- public:
-  ThreadViews() = default;
-  ThreadViews(const ThreadViews&) = delete;
-  ThreadViews& operator=(const ThreadViews&) = delete;
-  ~ThreadViews() {
-    ended = true;
-    ThreadView::last = nullptr;
-    // A forked child must not destroy what its parent is using.
-    if (!fork_.inChild()) return;
-    keepForever(std::make_unique<std::list<ThreadView>>(std::move(views_)).release());
-  }
-
-  /// Null once they are destroyed: other objects' destructors may borrow after that.
-  static ThreadViews* get() {
-    if (ended) return nullptr;
-    thread_local ThreadViews views;
-    return &views;
-  }
-
-  ThreadView& find(const Topology& topology) {
-    for (ThreadView& view : views_) {
-      if (view.topology == &topology && !view.owner.expired()) return view;
-    }
-    drop(topology);
-    ThreadView& view = views_.emplace_back();
-    view.owner = topology.weak_from_this();
-    view.topology = &topology;
-    view.state.random =
-        static_cast<std::uint64_t>(Clock::now().time_since_epoch().count()) ^ uniqueNumber() << 40U;
-    view.state.drawn = view.state.draw();
-    return view;
-  }
-
-  /// Those of data sources that are gone go too.
-  void drop(const Topology& topology) noexcept {
-    ThreadView::last = nullptr;
-    views_.remove_if(
-        [&](const ThreadView& view) { return view.topology == &topology || view.owner.expired(); });
-  }
-
- private:
-  static constinit inline thread_local bool ended = false;
-
-  ForkGuard fork_;
-  std::list<ThreadView> views_;
+/// One thread's views. Only that thread changes the two containers, and only under the lock.
+struct ViewsOfThread {
+  std::list<ThreadView> storage;
+  std::vector<ThreadView*> byPlace;
 };
 
-ThreadView* ThreadView::update(const Topology& topology) {
-  ThreadViews* const views = ThreadViews::get();
-  if (views == nullptr) return nullptr;
-  ThreadView& view = views->find(topology);
-  last = &view;
-  if (view.version == topology.version()) return &view;
+struct ViewRegistry {
+  std::mutex mutex;
+  std::list<ViewsOfThread> threads;
+  std::size_t places = 0;
+  std::vector<std::size_t> freePlaces;
+};
 
-  const auto outdated = std::exchange(view.snapshot, topology.snapshot());
+/// Never destroyed, since threads and static data sources may outlive `main`.
+ViewRegistry& viewRegistry() {
+  static ViewRegistry& registry = []() -> ViewRegistry& {
+    // A forked child may make data sources of its own, so it must not inherit a held lock.
+    const auto unlock = [] { viewRegistry().mutex.unlock(); };
+    pthread_atfork([] { viewRegistry().mutex.lock(); }, unlock, unlock);
+    return *std::make_unique<ViewRegistry>().release();
+  }();
+  return registry;
+}
+
+constinit thread_local bool threadHasEnded = false;
+
+}  // namespace
+
+/// Removes a thread's views when it ends.
+struct ThreadEnd {
+  ThreadEnd() {
+    const std::lock_guard lock{viewRegistry().mutex};
+    views = viewRegistry().threads.emplace(viewRegistry().threads.end());
+  }
+  ThreadEnd(const ThreadEnd&) = delete;
+  ThreadEnd& operator=(const ThreadEnd&) = delete;
+  ~ThreadEnd() {
+    threadHasEnded = true;
+    ThreadViews::ofThisThread = {};
+    // A forked child must not destroy what its parent is using.
+    if (fork.inChild()) return;
+    std::list<ViewsOfThread> ended;
+    const std::lock_guard lock{viewRegistry().mutex};
+    ended.splice(ended.end(), viewRegistry().threads, views);
+  }
+
+  ForkGuard fork;
+  std::list<ViewsOfThread>::iterator views;
+};
+
+ThreadViews::ThreadViews() {
+  ViewRegistry& registry = viewRegistry();
+  const std::lock_guard lock{registry.mutex};
+  if (registry.freePlaces.empty()) {
+    registry.freePlaces.reserve(registry.places + 1);
+    registry.freePlaces.push_back(registry.places++);
+  }
+  place_ = registry.freePlaces.back();
+  registry.freePlaces.pop_back();
+}
+
+ThreadViews::~ThreadViews() {
+  release();
+  const std::lock_guard lock{viewRegistry().mutex};
+  viewRegistry().freePlaces.push_back(place_);
+}
+
+void ThreadViews::release() const noexcept {
+  // Destroyed after the lock is released, since that may run the application's code.
+  std::vector<std::shared_ptr<const Snapshot>> snapshots;
+  const std::lock_guard lock{viewRegistry().mutex};
+  for (ViewsOfThread& thread : viewRegistry().threads) {
+    ThreadView* const view = place_ < thread.byPlace.size() ? thread.byPlace[place_] : nullptr;
+    if (view == nullptr) continue;
+    snapshots.push_back(std::move(view->snapshot));
+    view->version = 0;
+    view->selector = nullptr;
+  }
+}
+
+ThreadView* ThreadViews::update(const RouteTable& table) const {
+  // Other objects' destructors may borrow after the thread's views have gone.
+  if (threadHasEnded) return nullptr;
+  thread_local const ThreadEnd thread;
+  ViewsOfThread& views = *thread.views;
+  if (place_ >= views.byPlace.size() || views.byPlace[place_] == nullptr) {
+    const std::lock_guard lock{viewRegistry().mutex};
+    views.byPlace.resize(std::max(views.byPlace.size(), place_ + 1));
+    ofThisThread = views.byPlace;
+    views.byPlace[place_] = &views.storage.emplace_back();
+    views.byPlace[place_]->state = SelectorState::seeded();
+  }
+
+  ThreadView& view = *views.byPlace[place_];
+  const auto outdated = std::exchange(view.snapshot, table.snapshot());
   const Snapshot& snapshot = *view.snapshot;
   DataSourceSelector* const selector = snapshot.selection().selector.get();
   if (std::exchange(view.selector, selector) != selector) view.state.memory = {};
@@ -70,12 +113,6 @@ ThreadView* ThreadView::update(const Topology& topology) {
   view.target = {};
   view.version = snapshot.version;
   return &view;
-}
-
-void ThreadView::drop(const Topology& topology) noexcept {
-  // Without a last view the thread has most likely never borrowed, and may be past making any.
-  if (last == nullptr) return;
-  if (ThreadViews* const views = ThreadViews::get()) views->drop(topology);
 }
 
 const Snapshot::Routes* ThreadView::lookUp(std::string_view name) noexcept {

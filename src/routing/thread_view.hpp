@@ -2,15 +2,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
-#include "cluster/topology.hpp"
+#include "routing/route_table.hpp"
 
 namespace hads::detail {
 
-/// One thread's copy of one data source's latest snapshot. While its version is the topology's, a
-/// borrow needs no lock and no reference count. Versions are unique in the process, so an equal
-/// version also shows that this is the right data source's view.
+/// One thread's copy of one data source's latest snapshot. While its version is the route table's,
+/// a borrow needs no lock and no reference count. Versions are unique in the process.
 struct ThreadView {
   std::uint64_t version = 0;
   DataSourceSelector* selector = nullptr;
@@ -21,19 +21,6 @@ struct ThreadView {
   std::string_view target{};
   const Snapshot::Routes* targetRoutes = nullptr;
   std::shared_ptr<const Snapshot> snapshot{};
-  /// Whose view it is. The address alone could be that of an earlier topology.
-  const Topology* topology = nullptr;
-  std::weak_ptr<const Topology> owner{};
-
-  /// Null while the thread is ending.
-  static ThreadView* of(const Topology& topology) {
-    ThreadView* const view = last;
-    if (view != nullptr && view->version == topology.version()) [[likely]]
-      return view;
-    return update(topology);
-  }
-  /// Lets go of this thread's view, and with it of the user's selector and callbacks.
-  static void drop(const Topology& topology) noexcept;
 
   /// Null for an unknown target.
   const Snapshot::Routes* routesFor(std::string_view name) noexcept {
@@ -42,13 +29,41 @@ struct ThreadView {
   }
 
  private:
-  friend class ThreadViews;
-
-  static ThreadView* update(const Topology& topology);
   const Snapshot::Routes* lookUp(std::string_view name) noexcept;
+};
 
-  [[gnu::tls_model("initial-exec")]] static constinit inline thread_local ThreadView* last =
-      nullptr;
+/// The views that all threads have of one data source. Each thread keeps its views in an array, in
+/// which each data source has a place, so finding one costs the same however many there are.
+class ThreadViews {
+ public:
+  ThreadViews();
+  ThreadViews(const ThreadViews&) = delete;
+  ThreadViews& operator=(const ThreadViews&) = delete;
+  ~ThreadViews();
+
+  /// This thread's, brought up to date. Null while the thread is ending.
+  ThreadView* current(const RouteTable& table) const {
+    if (place_ < ofThisThread.size()) [[likely]] {
+      ThreadView* const view = ofThisThread[place_];
+      if (view != nullptr && view->version == table.version()) [[likely]]
+        return view;
+    }
+    return update(table);
+  }
+
+  /// Lets go of every thread's snapshot, and so of the application's selector, filters and hooks.
+  /// No thread may be using the data source.
+  void release() const noexcept;
+
+ private:
+  friend struct ThreadEnd;
+
+  ThreadView* update(const RouteTable& table) const;
+
+  [[gnu::tls_model(
+      "initial-exec")]] static constinit inline thread_local std::span<ThreadView* const>
+      ofThisThread{};
+  std::size_t place_;
 };
 
 }  // namespace hads::detail

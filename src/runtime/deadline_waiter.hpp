@@ -22,6 +22,7 @@ class DeadlineWaiter : public Waiter {
   bool gaveUp() const noexcept { return gaveUp_; }
 
  protected:
+  void setDeadline(TimePoint deadline) noexcept { deadline_ = deadline; }
   /// Asked after each slice in which `socket` stayed silent.
   virtual bool worthWaiting(int /*socket*/, Duration /*silence*/) noexcept { return true; }
 

@@ -20,6 +20,30 @@ void logToStandardError(const Event& event) {
 }
 
 namespace detail {
+namespace {
+
+/// How many events of one kind about one node may come at once.
+int burstOf(EventKind kind) {
+  switch (kind) {
+    case EventKind::retry:
+    case EventKind::connectFailed:
+    case EventKind::connectionDropped:
+    case EventKind::cancelFailed:
+    case EventKind::leak:
+    case EventKind::slowQuery:
+    case EventKind::control:
+    case EventKind::internalError:
+      return 10;
+    case EventKind::configuration:
+      // One bad file or znode tree can have many different faults, each worth its line.
+      return 100;
+    default:
+      // A change of state, or a settled commit: as many as the log can hold.
+      return EventLog::kKept;
+  }
+}
+
+}  // namespace
 
 EventLog::EventLog(std::vector<Sink> sinks) : sinks_{std::move(sinks)} {
   std::erase_if(sinks_, [](const Sink& sink) { return !sink; });
@@ -27,7 +51,7 @@ EventLog::EventLog(std::vector<Sink> sinks) : sinks_{std::move(sinks)} {
 
 bool EventLog::add(Event event, TimePoint now) {
   const std::lock_guard lock{mutex_};
-  if (!admit(event, now)) return false;
+  if (!withinAllowance(event, now)) return false;
   event.sequence = ++last_;
   event.time = std::chrono::system_clock::now();
   events_.push_back(std::move(event));
@@ -35,18 +59,16 @@ bool EventLog::add(Event event, TimePoint now) {
   return !sinks_.empty() && !std::exchange(delivering_, true);
 }
 
-bool EventLog::admit(Event& event, TimePoint now) {
+bool EventLog::withinAllowance(Event& event, TimePoint now) {
   constexpr Duration kCost = std::chrono::seconds{1};
-  // One bad file or znode tree can have many different faults, each worth its line.
-  const int burst = event.kind == EventKind::configuration ? 100 : 10;
-
   if (allowances_.size() >= pruneAt_) {
     std::erase_if(allowances_, [&](const auto& entry) { return entry.second.spentUntil < now; });
     pruneAt_ = 2 * allowances_.size() + kKept;
   }
   Allowance& allowance = allowances_[{event.kind, event.node}];
   const TimePoint spentUntil = std::max(allowance.spentUntil, now) + kCost;
-  if (spentUntil > now + burst * kCost) {
+  if (spentUntil > now + burstOf(event.kind) * kCost) {
+    ++leftOut_;
     ++allowance.leftOut;
     return false;
   }
@@ -82,6 +104,11 @@ bool EventLog::takeUndelivered(Event& event) {
   delivered_ = std::max(delivered_ + 1, events_.front().sequence);
   event = events_[delivered_ - events_.front().sequence];
   return true;
+}
+
+std::uint64_t EventLog::leftOut() const {
+  const std::lock_guard lock{mutex_};
+  return leftOut_;
 }
 
 std::vector<Event> EventLog::after(std::uint64_t sequence) const {

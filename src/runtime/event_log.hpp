@@ -31,6 +31,8 @@ class EventLog {
   /// No call of a sink begins after this: what the sinks refer to may be about to go.
   void silence() noexcept { silenced_ = true; }
   std::vector<Event> after(std::uint64_t sequence) const;
+  /// How many events were dropped from floods.
+  std::uint64_t leftOut() const;
 
  private:
   /// What one kind of event about one node may still raise: a burst, then one a second.
@@ -39,7 +41,7 @@ class EventLog {
     std::uint64_t leftOut = 0;
   };
 
-  bool admit(Event& event, TimePoint now);
+  bool withinAllowance(Event& event, TimePoint now);
   bool takeUndelivered(Event& event);
 
   std::vector<Sink> sinks_;
@@ -49,6 +51,7 @@ class EventLog {
   std::map<std::pair<EventKind, std::string>, Allowance> allowances_;
   std::size_t pruneAt_ = kKept;
   std::uint64_t last_ = 0;
+  std::uint64_t leftOut_ = 0;
   std::uint64_t delivered_ = 0;
   bool delivering_ = false;
 };

@@ -42,8 +42,11 @@ void Runtime::stop() noexcept {
 }
 
 void Runtime::raise(Severity severity, EventKind kind, std::string node, std::string message) {
-  Event event{
-      .severity = severity, .kind = kind, .node = std::move(node), .message = std::move(message)};
+  raise(
+      {.severity = severity, .kind = kind, .node = std::move(node), .message = std::move(message)});
+}
+
+void Runtime::raise(Event event) {
   if (events_->add(std::move(event), Clock::now())) {
     post([events = events_] { events->deliver(); });
   }

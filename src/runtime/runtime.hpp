@@ -36,6 +36,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   /// Never blocks: the application hears of it on another thread.
   void raise(Severity severity, EventKind kind, std::string node, std::string message);
+  void raise(Event event);
   const EventLog& events() const noexcept { return *events_; }
 
  private:

@@ -1,15 +1,23 @@
 #include "runtime/thread.hpp"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <pthread.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "base/fork.hpp"
+
+#include "base/descriptor.hpp"
 
 namespace hads::detail {
 namespace {
@@ -61,6 +69,17 @@ std::thread startThread(const char* name, std::function<void()> body) {
     pthread_setname_np(pthread_self(), name);
     body();
   }};
+}
+
+bool isRunnable(pid_t thread) noexcept {
+  std::array<char, 64> text{};
+  fmt::format_to_n(text.data(), text.size() - 1, "/proc/self/task/{}/stat", thread);
+  const Descriptor file{open(text.data(), O_RDONLY | O_CLOEXEC)};
+  const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
+  // The line begins "ID (NAME) STATE", and the name may hold any character.
+  const std::string_view line{text.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+  const std::size_t nameEnd = line.rfind(')');
+  return nameEnd != std::string_view::npos && line.substr(nameEnd).starts_with(") R");
 }
 
 void adoptStraggler(std::thread thread, std::function<bool()> ended) {

@@ -1,5 +1,7 @@
 #include "runtime/workers.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <system_error>
 
@@ -13,7 +15,9 @@ namespace {
 constexpr std::size_t kFewestWorkers = 2;
 constexpr std::size_t kUnblockedWorkers = 4;
 constexpr std::size_t kMostWorkers = 1024;
-constexpr Duration kBlockedAfter = std::chrono::milliseconds{10};
+constexpr Duration kLookEvery = std::chrono::milliseconds{3};
+/// One look could catch a job in a short wait for a lock.
+constexpr int kLooksUntilBlocked = 2;
 constexpr Duration kSpareFor = std::chrono::seconds{1};
 constexpr Duration kStopLimit = std::chrono::seconds{2};
 
@@ -50,9 +54,10 @@ void Workers::stop() noexcept {
   const auto own = static_cast<std::size_t>(std::ranges::count_if(workers_, isCaller));
   const TimePoint limit = Clock::now() + kStopLimit;
   const auto done = [&] { return running_ == own && jobs_.empty(); };
-  while (!workerEnded_.wait_for(lock, kBlockedAfter, done) && Clock::now() < limit) {
+  while (!workerEnded_.wait_for(lock, kLookEvery, done) && Clock::now() < limit) {
     // Connections must close even if every thread is stuck in a callback.
-    const std::size_t wanted = shortage(Clock::now());
+    lookAtBusyWorkers(lock);
+    const std::size_t wanted = shortage();
     lock.unlock();
     addWorkers(wanted);
     lock.lock();
@@ -70,6 +75,7 @@ void Workers::stop() noexcept {
 
 void Workers::run(Worker& self) {
   std::unique_lock lock{mutex_};
+  self.id = gettid();
   while (awaitJob(self, lock)) {
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
@@ -83,6 +89,7 @@ void Workers::run(Worker& self) {
     job = nullptr;
     lock.lock();
     self.busySince = kNever;
+    self.timesAsleep = 0;
   }
   self.ended = true;
   --running_;
@@ -112,14 +119,14 @@ void Workers::supervise() {
   std::list<Worker> ended;
   std::size_t wanted = 0;
   {
-    const std::lock_guard lock{mutex_};
+    std::unique_lock lock{mutex_};
     for (auto next = workers_.begin(); next != workers_.end();) {
       if (const auto worker = next++; worker->ended) ended.splice(ended.end(), workers_, worker);
     }
-    const TimePoint now = Clock::now();
-    wanted = shortage(now);
+    lookAtBusyWorkers(lock);
+    wanted = shortage();
     supervised_ = false;
-    if (!jobs_.empty()) superviseAt(now + kBlockedAfter / 2);
+    if (!jobs_.empty()) superviseAt(Clock::now() + kLookEvery);
   }
   for (Worker& worker : ended) worker.thread.join();
   addWorkers(wanted);
@@ -133,9 +140,27 @@ void Workers::addWorkers(std::size_t wanted) {
   }
 }
 
-std::size_t Workers::shortage(TimePoint now) const {
-  const auto blocked = static_cast<std::size_t>(std::ranges::count_if(
-      workers_, [&](const Worker& worker) { return worker.busySince < now - kBlockedAfter; }));
+void Workers::lookAtBusyWorkers(std::unique_lock<std::mutex>& lock) {
+  const TimePoint now = Clock::now();
+  for (Worker& worker : workers_) {
+    const TimePoint since = worker.busySince;
+    if (jobs_.empty()) return;
+    if (since > now - kLookEvery || worker.timesAsleep >= kLooksUntilBlocked) continue;
+    const pid_t id = worker.id;
+    lock.unlock();
+    const bool runnable = isRunnable(id);
+    lock.lock();
+    if (worker.busySince == since) worker.timesAsleep = runnable ? 0 : worker.timesAsleep + 1;
+  }
+}
+
+std::size_t Workers::shortage() const {
+  // A job that computes for this long holds the others up as much as one that is asleep.
+  const TimePoint longAgo = Clock::now() - std::chrono::seconds{2};
+  const auto blocked =
+      static_cast<std::size_t>(std::ranges::count_if(workers_, [&](const Worker& worker) {
+        return worker.timesAsleep >= kLooksUntilBlocked || worker.busySince < longAgo;
+      }));
   const std::size_t unblocked = running_ - blocked;
   // When every thread is stuck, doubling gets past any number of hung nodes in a few rounds.
   const std::size_t target = std::max(kUnblockedWorkers, unblocked == 0 ? blocked : 0);

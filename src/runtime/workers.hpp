@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -15,8 +17,9 @@
 
 namespace hads::detail {
 
-/// Runs jobs that may block. A few threads serve any number of quick jobs; more are added while
-/// jobs are stuck, so that a hung node delays no other, and end when they have nothing to do.
+/// Runs jobs that may block. A few threads serve any number of quick jobs. More are added while
+/// jobs are blocked, so that a hung node delays no other, and they end when they have nothing to
+/// do. A job that is only short of processor time adds none, since more threads would not help it.
 class Workers : public std::enable_shared_from_this<Workers> {
  public:
   using Job = std::function<void()>;
@@ -35,7 +38,10 @@ class Workers : public std::enable_shared_from_this<Workers> {
   struct Worker {
     std::thread thread;
     std::condition_variable wake;
+    pid_t id = 0;
+    /// These two describe the present job: when it began, and how often in a row it was asleep.
     TimePoint busySince = kNever;
+    int timesAsleep = 0;
     bool idle = false;
     bool ended = false;
   };
@@ -45,7 +51,10 @@ class Workers : public std::enable_shared_from_this<Workers> {
   bool awaitJob(Worker& self, std::unique_lock<std::mutex>& lock);
   void superviseAt(TimePoint when);
   void supervise();
-  std::size_t shortage(TimePoint now) const;
+  /// Finds out which of the jobs that have run for a while are asleep. It releases the lock.
+  void lookAtBusyWorkers(std::unique_lock<std::mutex>& lock);
+  /// How many threads to add.
+  std::size_t shortage() const;
   void addWorker();
   /// Reports a lack of threads instead of throwing.
   void addWorkers(std::size_t wanted);

@@ -1,27 +1,73 @@
 #pragma once
 
+#include <span>
 #include <stop_token>
+#include <string_view>
 
 #include "base/clock.hpp"
+#include "hads/result_set.hpp"
+#include "session/session_host.hpp"
 
 namespace hads::detail {
 
-/// The `read` or `write` that a connection is lent to. It lives on that call's stack.
+/// A statement that would give the same answer on another node: it only reads, outside a
+/// transaction and on an unchanged session. It refers to the caller's text and arguments.
+struct PortableStatement {
+  std::string_view sql;
+  std::span<const Value> values;
+  StatementKey key = 0;
+  TimePoint started;
+  /// The limit of the connection that it runs on. Zero for none.
+  Duration timeout{};
+};
+
+/// The `read` or `write` that a connection is lent to, as the session sees it. It lives on that
+/// call's stack.
 class CallScope {
  public:
+  enum class Advice {
+    keepWaiting,
+    /// The work is better off on another node. The statement fails with `ConnectionLost`, or with
+    /// `OutcomeUnknown` if it is a COMMIT.
+    move,
+    /// Another node has answered the same statement. This one is left to finish, unheard.
+    hedgeWon,
+  };
+
   /// Limits every statement, as a statement timeout would.
   TimePoint deadline = kNever;
   const std::stop_token* stop = nullptr;
+  /// If this comes sooner than usual, `advise` is asked then.
+  TimePoint adviseAt = kNever;
+  /// It hedges its portable statements.
+  bool hedges = false;
+  /// It is a hedge or a trial, which filters and the slow query log do not see.
+  bool isCopy = false;
 
-  /// Set by the session: when the first statement of this attempt began.
+  // The session sets these.
+
+  /// When the first statement of this attempt began.
   TimePoint workStarted = kNever;
-  /// Set by the session: part of the work may have been committed before `write`'s own COMMIT, as
-  /// DDL does on MySQL. It must not run again.
+  /// The last statement that was started, if it only reads, and how many were started.
+  StatementKey lastStatement = 0;
+  unsigned statements = 0;
+  /// The link broke by itself while a statement was running.
+  bool linkBroke = false;
+  /// Part of the work may have been committed before `write`'s own COMMIT, as DDL does on MySQL.
+  /// The work must not run again.
   bool committedEarly = false;
 
-  /// Asked along with `SessionHost::stillWaiting`. True if the work is better off on another node:
-  /// the call then gives up with `ConnectionLost` (or `OutcomeUnknown`, in a COMMIT).
-  virtual bool shouldMove(TimePoint now) noexcept = 0;
+  /// Asked every 10 ms or so while a statement waits on a silent socket.
+  virtual Advice advise(TimePoint now) noexcept = 0;
+
+  // With `hedges`, these frame each portable statement.
+
+  /// `statement` lasts until `portableEnded`.
+  virtual void portableStarted(const PortableStatement& /*statement*/) noexcept {}
+  /// After a failure: true if `out` now has a hedge's result, which stands in for the statement's.
+  /// The borrower's `Connection` then leads to the session on which the hedge ran.
+  virtual bool takeHedgeResult(ResultWriter& /*out*/) noexcept { return false; }
+  virtual void portableEnded(bool /*succeeded*/) noexcept {}
 
  protected:
   ~CallScope() = default;

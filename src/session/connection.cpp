@@ -9,7 +9,7 @@
 namespace hads {
 namespace {
 
-using SessionUse = detail::Session::Use;
+using SessionGuard = detail::Session::Guard;
 
 ResultSet resultWithKey(std::string_view column, std::optional<std::uint64_t> key) {
   if (!key) return {};
@@ -20,13 +20,13 @@ ResultSet resultWithKey(std::string_view column, std::optional<std::uint64_t> ke
   return out.takeFirst();
 }
 
-void requireNoLevels(const SessionUse& call) {
+void requireNoLevels(const SessionGuard& call) {
   if (call.transactions().hasLevels()) {
     throw UsageError{"this transaction belongs to a Transaction or a write, which must end it"};
   }
 }
 
-detail::Transactions::Id beginOn(const SessionUse& call, const TransactionOptions& options) {
+detail::Transactions::Id beginOn(const SessionGuard& call, const TransactionOptions& options) {
   call.statements().requireNoStream();
   call.link().startClock();
   return call.transactions().begin(options);
@@ -34,7 +34,7 @@ detail::Transactions::Id beginOn(const SessionUse& call, const TransactionOption
 
 /// Asks the driver a question for `read` or `write`, within the borrower's limits.
 template <class Answer>
-Answer askDriver(const SessionUse& call, Answer (DriverConnection::*question)(Waiter&)) {
+Answer askDriver(const SessionGuard& call, Answer (DriverConnection::*question)(Waiter&)) {
   call.statements().requireNoStream();
   detail::Link& link = call.link();
   link.startClock();
@@ -76,13 +76,13 @@ detail::Session& Connection::use() {
 
 ResultSet Connection::run(std::string_view sql, detail::Parameters values) {
   ResultWriter out;
-  SessionUse{use()}.statements().run(sql, values, out);
+  SessionGuard{use()}.statements().run(sql, values, out);
   return out.takeFirst();
 }
 
 ResultSet Connection::runInsert(GeneratedKey key, std::string_view sql, detail::Parameters values) {
   if (key.column.empty()) throw UsageError{"the GeneratedKey names no column"};
-  const SessionUse call{use()};
+  const SessionGuard call{use()};
   const std::optional<std::string> returning =
       call.statements().withReturning(sql, values, key.column);
   ResultWriter out;
@@ -93,12 +93,12 @@ ResultSet Connection::runInsert(GeneratedKey key, std::string_view sql, detail::
 std::uint64_t Connection::runBatch(std::string_view sql, const detail::Batch& batch) {
   std::vector<Value> values(batch.cells().size());
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = batch.cells()[i];
-  return SessionUse{use()}.statements().runBatch(sql, values, batch.rows());
+  return SessionGuard{use()}.statements().runBatch(sql, values, batch.rows());
 }
 
 Results Connection::runCall(std::string_view sql, detail::Parameters values) {
   ResultWriter out;
-  SessionUse{use()}.statements().run(sql, values, out);
+  SessionGuard{use()}.statements().run(sql, values, out);
   Results results = out.takeAll();
   // PostgreSQL sends the output values as the only row that a CALL can return.
   if (session_->host().dialect == SqlDialect::postgresql && results.sets.size() == 1 &&
@@ -111,53 +111,53 @@ Results Connection::runCall(std::string_view sql, detail::Parameters values) {
 
 Results Connection::executeScript(std::string_view sql) {
   ResultWriter out;
-  SessionUse{use()}.statements().runScript(sql, out);
+  SessionGuard{use()}.statements().runScript(sql, out);
   return out.takeAll();
 }
 
 Stream Connection::openStream(std::string_view sql, detail::Parameters values) {
-  const SessionUse call{use()};
-  std::shared_ptr<detail::Lease> lease = session_->lease();
+  const SessionGuard call{use()};
+  std::shared_ptr<detail::SessionRef> ref = session_->ref();
   ResultWriter out;
   const std::uint64_t id = call.statements().openStream(sql, values, out);
-  return {std::move(lease), id, out.takeFirst()};
+  return {std::move(ref), id, out.takeFirst()};
 }
 
 Statement Connection::prepare(std::string_view sql) {
-  SessionUse{use()}.statements().prepare(sql);
-  return {session_->lease(), sql};
+  SessionGuard{use()}.statements().prepare(sql);
+  return {session_->ref(), sql};
 }
 
 Transaction Connection::begin(const TransactionOptions& options) {
-  const SessionUse call{use()};
-  std::shared_ptr<detail::Lease> lease = session_->lease();
-  return {std::move(lease), beginOn(call, options)};
+  const SessionGuard call{use()};
+  std::shared_ptr<detail::SessionRef> ref = session_->ref();
+  return {std::move(ref), beginOn(call, options)};
 }
 
 void Connection::commit() {
-  const SessionUse call{use()};
+  const SessionGuard call{use()};
   requireNoLevels(call);
   call.commit(std::nullopt);
 }
 
 void Connection::rollback() {
-  const SessionUse call{use()};
+  const SessionGuard call{use()};
   requireNoLevels(call);
   call.rollback(std::nullopt, detail::Pace::patient);
 }
 
 bool Connection::inTransaction() {
-  const SessionUse call{use()};
+  const SessionGuard call{use()};
   return !call.link().lost() && call.transactions().active();
 }
 
 void Connection::setTimeout(Duration timeout) {
   if (timeout < Duration{}) throw UsageError{"a timeout cannot be negative"};
-  SessionUse{use()}.link().limits().timeout = timeout;
+  SessionGuard{use()}.link().limits().timeout = timeout;
 }
 
 void Connection::setStopToken(std::stop_token stop) {
-  SessionUse{use()}.link().limits().stop = std::move(stop);
+  SessionGuard{use()}.link().limits().stop = std::move(stop);
 }
 
 std::string_view Connection::nodeName() const {
@@ -173,23 +173,23 @@ void Connection::close() {
 namespace detail {
 
 void ConnectionAccess::begin(Connection& connection, const TransactionOptions& options) {
-  beginOn(SessionUse{connection.use()}, options);
+  beginOn(SessionGuard{connection.use()}, options);
 }
 
 void ConnectionAccess::commit(Connection& connection) {
-  SessionUse{connection.use()}.commit(std::nullopt);
+  SessionGuard{connection.use()}.commit(std::nullopt);
 }
 
 void ConnectionAccess::rollback(Connection& connection) {
-  SessionUse{connection.use()}.rollback(std::nullopt, Pace::patient);
+  SessionGuard{connection.use()}.rollback(std::nullopt, Pace::patient);
 }
 
 ServerStatus ConnectionAccess::probe(Connection& connection) {
-  return askDriver(SessionUse{connection.use()}, &DriverConnection::probe);
+  return askDriver(SessionGuard{connection.use()}, &DriverConnection::probe);
 }
 
 std::string ConnectionAccess::commitPosition(Connection& connection) {
-  return askDriver(SessionUse{connection.use()}, &DriverConnection::commitPosition);
+  return askDriver(SessionGuard{connection.use()}, &DriverConnection::commitPosition);
 }
 
 }  // namespace detail

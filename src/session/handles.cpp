@@ -8,23 +8,23 @@
 namespace hads {
 namespace {
 
-bool isCurrent(const std::shared_ptr<detail::Lease>& lease) noexcept {
-  return lease && lease->session != nullptr;
+bool isCurrent(const std::shared_ptr<detail::SessionRef>& ref) noexcept {
+  return ref && ref->session != nullptr;
 }
 
-detail::Session& sessionOf(const std::shared_ptr<detail::Lease>& lease, const char* handle) {
-  if (isCurrent(lease)) [[likely]]
-    return *lease->session;
+detail::Session& sessionOf(const std::shared_ptr<detail::SessionRef>& ref, const char* handle) {
+  if (isCurrent(ref)) [[likely]]
+    return *ref->session;
   throw UsageError{std::string{"the "} + handle +
-                   (lease ? "'s connection has gone back" : " has ended or been moved from")};
+                   (ref ? "'s connection has gone back" : " has ended or been moved from")};
 }
 
 /// For destructors. A failure leaves the link given up or the transaction aborted, so the next
 /// call on the connection reports it.
 template <class Step>
-void quietly(const std::shared_ptr<detail::Lease>& lease, Step step) noexcept {
+void quietly(const std::shared_ptr<detail::SessionRef>& ref, Step step) noexcept {
   try {
-    if (isCurrent(lease)) step(detail::Session::Use{*lease->session});
+    if (isCurrent(ref)) step(detail::Session::Guard{*ref->session});
   } catch (...) {
     return;
   }
@@ -34,19 +34,19 @@ void quietly(const std::shared_ptr<detail::Lease>& lease, Step step) noexcept {
 
 ResultSet Statement::run(detail::Parameters values) {
   ResultWriter out;
-  detail::Session::Use{sessionOf(lease_, "statement")}.statements().run(sql_, values, out);
+  detail::Session::Guard{sessionOf(sessionRef_, "statement")}.statements().run(sql_, values, out);
   return out.takeFirst();
 }
 
-Stream::Stream(std::shared_ptr<detail::Lease> lease, std::uint64_t id, ResultSet first) noexcept
-    : lease_{std::move(lease)}, id_{id} {
+Stream::Stream(std::shared_ptr<detail::SessionRef> ref, std::uint64_t id, ResultSet first) noexcept
+    : sessionRef_{std::move(ref)}, id_{id} {
   show(std::move(first));
 }
 
 Stream& Stream::operator=(Stream&& other) noexcept {
   if (this == &other) return *this;
   abandon();
-  lease_ = std::move(other.lease_);
+  sessionRef_ = std::move(other.sessionRef_);
   id_ = other.id_;
   row_ = std::move(other.row_);
   nextCell_ = other.nextCell_;
@@ -64,11 +64,11 @@ void Stream::show(ResultSet rows) noexcept {
 }
 
 const Row* Stream::next() {
-  detail::Session& session = sessionOf(lease_, "stream");
+  detail::Session& session = sessionOf(sessionRef_, "stream");
   while (nextCell_ == endCell_) {
     if (id_ == 0) return nullptr;
     ResultWriter out;
-    if (!detail::Session::Use{session}.statements().fetch(id_, out)) id_ = 0;
+    if (!detail::Session::Guard{session}.statements().fetch(id_, out)) id_ = 0;
     show(out.takeFirst());
   }
   row_.first_ = nextCell_;
@@ -79,7 +79,7 @@ const Row* Stream::next() {
 void Stream::close() {
   nextCell_ = endCell_;
   if (id_ == 0) return;
-  const detail::Session::Use call{sessionOf(lease_, "stream")};
+  const detail::Session::Guard call{sessionOf(sessionRef_, "stream")};
   if (call.statements().isOpen(std::exchange(id_, 0))) {
     call.statements().closeStream(detail::Pace::patient);
   }
@@ -87,7 +87,7 @@ void Stream::close() {
 
 void Stream::abandon() noexcept {
   if (id_ == 0) return;
-  quietly(lease_, [this](const detail::Session::Use& call) {
+  quietly(sessionRef_, [this](const detail::Session::Guard& call) {
     if (call.statements().isOpen(id_)) call.statements().closeStream(detail::Pace::hurried);
   });
 }
@@ -95,7 +95,7 @@ void Stream::abandon() noexcept {
 Transaction& Transaction::operator=(Transaction&& other) noexcept {
   if (this == &other) return *this;
   abandon();
-  lease_ = std::move(other.lease_);
+  sessionRef_ = std::move(other.sessionRef_);
   id_ = other.id_;
   return *this;
 }
@@ -103,19 +103,20 @@ Transaction& Transaction::operator=(Transaction&& other) noexcept {
 Transaction::~Transaction() { abandon(); }
 
 void Transaction::commit() {
-  const auto lease = std::move(lease_);
-  detail::Session::Use{sessionOf(lease, "transaction")}.commit(id_);
+  const auto ref = std::move(sessionRef_);
+  detail::Session::Guard{sessionOf(ref, "transaction")}.commit(id_);
 }
 
 void Transaction::rollback() {
-  const auto lease = std::move(lease_);
-  if (!lease) return;
-  detail::Session::Use{sessionOf(lease, "transaction")}.rollback(id_, detail::Pace::patient);
+  const auto ref = std::move(sessionRef_);
+  if (!ref) return;
+  detail::Session::Guard{sessionOf(ref, "transaction")}.rollback(id_, detail::Pace::patient);
 }
 
 void Transaction::abandon() noexcept {
-  quietly(lease_,
-          [this](const detail::Session::Use& call) { call.rollback(id_, detail::Pace::hurried); });
+  quietly(sessionRef_, [this](const detail::Session::Guard& call) {
+    call.rollback(id_, detail::Pace::hurried);
+  });
 }
 
 }  // namespace hads

@@ -1,5 +1,6 @@
 #include "session/link.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 
@@ -25,17 +26,17 @@ std::exception_ptr errorOnNode(const std::string& node, std::string_view message
   return std::make_exception_ptr(Kind{onNode(node, message), node});
 }
 
-bool hasHungUp(int socket) noexcept {
-  pollfd watched{socket, POLLRDHUP, 0};
-  return socket >= 0 && poll(&watched, 1, 0) > 0;
-}
-
 }  // namespace
 
 TimePoint Link::startClock() noexcept {
   started_ = Clock::now();
   if (CallScope* scope = limits_.scope) scope->workStarted = std::min(scope->workStarted, started_);
   return started_;
+}
+
+bool Link::hasHungUp() const noexcept {
+  pollfd watched{driver_->socket(), POLLRDHUP, 0};
+  return watched.fd >= 0 && poll(&watched, 1, 0) > 0;
 }
 
 bool Link::committedEarly() const noexcept {
@@ -59,8 +60,8 @@ void Link::giveUp(const std::exception_ptr& why, bool orphan) noexcept {
   if (std::exchange(lost_, true)) return;
   try {
     whyLost_ = describe(why);
-    if (!orphan) return;
-    if (auto job = driver_->canceller(true)) host_.runInBackground(std::move(job));
+    if (!orphan || abandoned_) return;
+    if (auto job = driver_->canceller(true)) host_.cancelInBackground(std::move(job));
   } catch (...) {
     // Closing the socket ends the session as well, if later.
     return;
@@ -83,30 +84,30 @@ std::exception_ptr Link::named(const std::exception_ptr& error) const {
   }
 }
 
-Link::Call::Call(Link& link, const Stakes& stakes) : link_{link}, stakes_{stakes} {
+Link::DriverCall::DriverCall(Link& link, const CallTraits& traits) : link_{link}, traits_{traits} {
   link.require();
   const CallLimits& limits = link.limits_;
   if (limits.timeout > Duration{}) deadline_ = after(link.started_, limits.timeout);
   if (limits.scope != nullptr) deadline_ = std::min(deadline_, limits.scope->deadline);
-  if (stakes.cleansUp) deadline_ = std::max(deadline_, link.started_ + kCleanUpTime);
-  if (stakes.patience > Duration{}) deadline_ = link.started_ + stakes.patience;
+  if (traits.cleansUp) deadline_ = std::max(deadline_, link.started_ + kCleanUpTime);
+  if (traits.patience > Duration{}) deadline_ = link.started_ + traits.patience;
 
   // Both checks come before anything is sent, while the outcome is still known.
-  if (!stakes.cleansUp && limitPassed(deadline_ == kNever ? link.started_ : now())) {
-    std::rethrow_exception(verdict(describeReason(), stakes.underway && stakes.mayCommit));
+  if (!traits.cleansUp && limitPassed(deadline_ == kNever ? link.started_ : now())) {
+    std::rethrow_exception(errorFor(describeReason(), traits.underway && traits.mayCommit));
   }
-  if (stakes.mayCommit && !stakes.underway && hasHungUp(link.driver_->socket())) {
+  if (traits.mayCommit && !traits.underway && link.hasHungUp()) {
     reason_ = Reason::hungUp;
     failOnLink({});
   }
-  if (stakes.commitsEarly && limits.scope != nullptr) limits.scope->committedEarly = true;
+  if (traits.commitsEarly && limits.scope != nullptr) limits.scope->committedEarly = true;
 }
 
-TimePoint Link::Call::now() const noexcept { return std::max(link_.started_, coarseNow()); }
+TimePoint Link::DriverCall::now() const noexcept { return std::max(link_.started_, coarseNow()); }
 
-bool Link::Call::limitPassed(TimePoint now) noexcept {
+bool Link::DriverCall::limitPassed(TimePoint now) noexcept {
   if (reason_ != Reason::none) return true;
-  if (link_.stopRequested() && (!stakes_.cleansUp || now >= link_.started_ + kCleanUpTime)) {
+  if (link_.stopRequested() && (!traits_.cleansUp || now >= link_.started_ + kCleanUpTime)) {
     reason_ = Reason::stopped;
   } else if (now >= deadline_) {
     reason_ = Reason::timeout;
@@ -114,44 +115,76 @@ bool Link::Call::limitPassed(TimePoint now) noexcept {
   return reason_ != Reason::none;
 }
 
-bool Link::Call::keepGoing() noexcept { return !limitPassed(coarseNow()); }
+bool Link::DriverCall::keepGoing() noexcept { return !limitPassed(coarseNow()); }
 
-bool Link::Call::wait(int socket, short events) noexcept {
+bool Link::DriverCall::wait(int socket, short events) noexcept {
   TimePoint now = this->now();
+  silence_.restart(now);
   while (!gaveUp_) {
     // Looked at before each poll, because a server that keeps sending is never silent.
     if (graceEnd_ == kNever && limitPassed(now)) {
       if (pollFor(socket, events, {}) && !std::exchange(sparedOnce_, true)) return true;
-      startGrace(Clock::now());
+      startGrace(socket, Clock::now());
     }
-    const Duration slice = now - link_.started_ < 1s ? 10ms : 50ms;
     const TimePoint limit = graceEnd_ != kNever ? graceEnd_ : deadline_;
-    if (now < limit && pollFor(socket, events, std::min(slice, limit - now))) return true;
+    if (now < limit && pollFor(socket, events, std::min(nextSlice(now), limit - now))) return true;
     now = Clock::now();
-    gaveUp_ = now >= graceEnd_ || !worthWaiting(now);
+    gaveUp_ = now >= graceEnd_ || !worthWaiting(socket, now);
   }
   return false;
 }
 
-bool Link::Call::worthWaiting(TimePoint now) noexcept {
+Duration Link::DriverCall::nextSlice(TimePoint now) const noexcept {
+  const Duration usual = now - link_.started_ < 1s ? 10ms : 50ms;
+  const CallScope* scope = link_.limits_.scope;
+  return scope != nullptr ? std::clamp<Duration>(scope->adviseAt - now, 1ms, usual) : usual;
+}
+
+bool Link::DriverCall::worthWaiting(int socket, TimePoint now) noexcept {
+  using Advice = CallScope::Advice;
+  CallScope* const scope = link_.limits_.scope;
+  const Advice advice = scope != nullptr ? scope->advise(now) : Advice::keepWaiting;
   Reason reason = Reason::none;
   if (!link_.host_.stillWaiting(link_.started_, now)) {
     reason = Reason::nodeDown;
-  } else if (link_.limits_.scope != nullptr && link_.limits_.scope->shouldMove(now)) {
+  } else if (advice == Advice::move) {
     reason = Reason::moving;
+  } else if (advice == Advice::hedgeWon && reason_ == Reason::none) {
+    reason = Reason::hedgeWon;
+    leaveToFinish(socket);
+  } else if (silence_.linkIsLost(socket, now, *link_.driver_, link_.host_)) {
+    reason = Reason::linkLost;
   }
   if (reason_ == Reason::none) reason_ = reason;
   return reason == Reason::none;
 }
 
-void Link::Call::startGrace(TimePoint now) noexcept {
-  graceEnd_ = now + stakes_.grace;
-  if (!stakes_.cancellable) return;
+void Link::DriverCall::leaveToFinish(int socket) noexcept {
+  try {
+    // A copy, since the driver may close its own descriptor as it gives up.
+    AbandonedStatement statement{Descriptor{fcntl(socket, F_DUPFD_CLOEXEC, 0)},
+                                 link_.driver_->canceller(true)};
+    if (statement.socket && statement.endSession) link_.abandoned_ = std::move(statement);
+  } catch (...) {
+    // The session is then ended at once, as after any other failure.
+    return;
+  }
+}
+
+void Link::DriverCall::startGrace(int socket, TimePoint now) noexcept {
+  graceEnd_ = now + traits_.grace;
+  if (!traits_.cancellable) return;
   try {
     auto job = link_.driver_->canceller(false);
     if (!job) return;
+    // A cancel needs no budget if it spares the caller an unknown outcome, or closes a stream.
+    if (!traits_.mayCommit && !traits_.cleansUp && !link_.host_.mayCancel()) {
+      leaveToFinish(socket);
+      graceEnd_ = now;
+      return;
+    }
     cancel_ = std::make_shared<std::atomic<bool>>(false);
-    link_.host_.runInBackground([job = std::move(job), landed = cancel_](Waiter& waiter) {
+    link_.host_.cancelInBackground([job = std::move(job), landed = cancel_](Waiter& waiter) {
       job(waiter);
       *landed = true;
     });
@@ -162,20 +195,20 @@ void Link::Call::startGrace(TimePoint now) noexcept {
 }
 
 /// A cancel request that may still be on its way would hit a later statement.
-void Link::Call::settleCancel() {
+void Link::DriverCall::awaitCancel() {
   if (!cancel_) return;
   while (!*cancel_ && Clock::now() < graceEnd_) std::this_thread::sleep_for(1ms);
   if (*cancel_) return;
-  link_.giveUp(verdict(describeReason(), false),
+  link_.giveUp(errorFor(describeReason(), false),
                link_.driver_->transactionState() != TransactionState::idle);
 }
 
-void Link::Call::succeedLate() {
-  settleCancel();
-  if (cancel_ && stakes_.onlyReads) std::rethrow_exception(verdict(describeReason(), false));
+void Link::DriverCall::succeedLate() {
+  awaitCancel();
+  if (cancel_ && traits_.onlyReads) std::rethrow_exception(errorFor(describeReason(), false));
 }
 
-void Link::Call::fail() {
+void Link::DriverCall::fail() {
   const std::exception_ptr error = std::current_exception();
   if (gaveUp_ || link_.driver_->broken()) failOnLink(describe(error));
   try {
@@ -183,33 +216,36 @@ void Link::Call::fail() {
   } catch (const ConnectionLost& loss) {
     failOnLink(loss.what());
   } catch (const SqlError& refusal) {
-    settleCancel();
+    awaitCancel();
     const bool stoppedByUs = reason_ != Reason::none && refusal.kind() == SqlErrorKind::interrupted;
-    std::rethrow_exception(stoppedByUs ? verdict(describeReason(), stakes_.inParts)
+    std::rethrow_exception(stoppedByUs ? errorFor(describeReason(), traits_.inParts)
                                        : link_.named(error));
   } catch (const Error&) {
-    settleCancel();
+    awaitCancel();
     std::rethrow_exception(link_.named(error));
   } catch (...) {
     // Running out of memory, say, may leave the driver halfway through a reply.
     link_.giveUp(error, true);
-    if (!stakes_.mayCommit) throw;
-    std::rethrow_exception(verdict(describe(error), true));
+    if (!traits_.mayCommit) throw;
+    std::rethrow_exception(errorFor(describe(error), true));
   }
 }
 
-void Link::Call::failOnLink(const std::string& driverMessage) {
+void Link::DriverCall::failOnLink(const std::string& driverMessage) {
   const DriverConnection& driver = *link_.driver_;
   const bool sent = reason_ != Reason::hungUp;
   const std::string cause = gaveUp_ || !sent ? describeReason() : driverMessage;
-  const bool unknown = sent && stakes_.mayCommit && (stakes_.inParts || !driver.failedCleanly());
-  const std::exception_ptr error = verdict(cause, unknown);
+  const bool unknown = sent && traits_.mayCommit && (traits_.inParts || !driver.failedCleanly());
+  const std::exception_ptr error = errorFor(cause, unknown);
   link_.giveUp(error, sent || driver.transactionState() != TransactionState::idle);
-  if (!gaveUp_) link_.host_.linkFailed(cause);
+  if (!gaveUp_) {
+    if (link_.limits_.scope != nullptr) link_.limits_.scope->linkBroke = sent;
+    link_.host_.linkFailed(cause);
+  }
   std::rethrow_exception(error);
 }
 
-std::string Link::Call::describeReason() const {
+std::string Link::DriverCall::describeReason() const {
   const std::string waited = describe(Clock::now() - link_.started_);
   switch (reason_) {
     case Reason::timeout:
@@ -220,12 +256,16 @@ std::string Link::Call::describeReason() const {
       return "the node went down while a statement had waited " + waited;
     case Reason::moving:
       return "the node stopped answering while a statement had waited " + waited;
+    case Reason::hedgeWon:
+      return "another node answered a statement that had waited " + waited;
+    case Reason::linkLost:
+      return "the link was lost, although the node answers, while a statement had waited " + waited;
     default:
       return "the server had closed the connection";
   }
 }
 
-std::exception_ptr Link::Call::verdict(const std::string& cause, bool unknown) const {
+std::exception_ptr Link::DriverCall::errorFor(const std::string& cause, bool unknown) const {
   const std::string& node = link_.host_.nodeName;
   if (unknown || link_.committedEarly()) {
     return errorOnNode<OutcomeUnknown>(node, cause + "; it may have been committed");

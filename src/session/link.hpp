@@ -2,24 +2,29 @@
 
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
 
 #include "base/clock.hpp"
+#include "base/descriptor.hpp"
 #include "hads/driver.hpp"
+#include "session/silence_tracker.hpp"
 
 namespace hads::detail {
 
 class CallScope;
 class SessionHost;
 
-/// How long a rollback may take where nobody wants to wait for it.
+/// How long a rollback may take in a destructor, or while another error is on its way.
 constexpr Duration kCleanUpTime = std::chrono::milliseconds{500};
 
-/// What is at stake in one call of the driver. It decides how the call is stopped and how its
-/// failure is reported.
-struct Stakes {
+/// What one call of the driver may do. That decides how it is stopped, and how its failure is
+/// reported.
+struct CallTraits {
   /// Without an answer, something may have been committed.
   bool mayCommit = false;
   /// Even if the server stops it, an earlier part may have been committed.
@@ -46,6 +51,15 @@ struct CallLimits {
   std::stop_token stop{};
   CallScope* scope = nullptr;
   bool readOnly = false;
+  /// For each transaction that names no level.
+  Isolation isolation = Isolation::serverDefault;
+};
+
+/// A statement that the server is still running for a link that was given up.
+struct AbandonedStatement {
+  /// Keeps the link open, and becomes readable when the statement ends.
+  Descriptor socket;
+  std::function<void(Waiter&)> endSession;
 };
 
 /// A driver's connection, with the waiting, cancelling and judging of failures around its calls.
@@ -62,8 +76,8 @@ class Link {
 
   /// Runs `step(waiter)` and throws the error that says what is known.
   template <class Step>
-  void call(const Stakes& stakes, Step&& step) {
-    Call call{*this, stakes};
+  void call(const CallTraits& traits, Step&& step) {
+    DriverCall call{*this, traits};
     try {
       step(static_cast<Waiter&>(call));
     } catch (...) {
@@ -73,13 +87,19 @@ class Link {
   }
 
   bool lost() const noexcept { return lost_ || driver_->broken(); }
+  /// Whether the server has closed the socket. It costs a system call.
+  bool hasHungUp() const noexcept;
   /// Throws if it is lost.
   void require() const {
     if (lost()) [[unlikely]]
       failAsLost();
   }
-  /// Stops using it. With `orphan`, the server may still hold its work: that is ended too.
+  /// Stops using it. With `orphan`, the server may still hold its locks, so its session is ended.
   void giveUp(const std::exception_ptr& why, bool orphan) noexcept;
+  /// The statement that was left to finish when the link was given up, if there is one.
+  std::optional<AbandonedStatement> takeAbandonedStatement() noexcept {
+    return std::exchange(abandoned_, std::nullopt);
+  }
   /// Requires `giveUp`, and that its statements are gone.
   void close() noexcept { driver_.reset(); }
 
@@ -88,10 +108,10 @@ class Link {
 
  private:
   /// The waiter of one call. It lives on the caller's stack.
-  class Call final : public Waiter {
+  class DriverCall final : public Waiter {
    public:
     /// Throws if a limit has passed already.
-    Call(Link& link, const Stakes& stakes);
+    DriverCall(Link& link, const CallTraits& traits);
 
     bool wait(int socket, short events) noexcept override;
     bool keepGoing() noexcept override;
@@ -100,24 +120,26 @@ class Link {
       if (reason_ != Reason::none) [[unlikely]]
         succeedLate();
     }
-    /// Call it from a handler.
+    /// DriverCall it from a handler.
     [[noreturn]] void fail();
 
    private:
-    enum class Reason { none, timeout, stopped, nodeDown, moving, hungUp };
+    enum class Reason { none, timeout, stopped, nodeDown, moving, hedgeWon, linkLost, hungUp };
 
     TimePoint now() const noexcept;
     bool limitPassed(TimePoint now) noexcept;
-    bool worthWaiting(TimePoint now) noexcept;
-    void startGrace(TimePoint now) noexcept;
-    void settleCancel();
+    Duration nextSlice(TimePoint now) const noexcept;
+    bool worthWaiting(int socket, TimePoint now) noexcept;
+    void startGrace(int socket, TimePoint now) noexcept;
+    void leaveToFinish(int socket) noexcept;
+    void awaitCancel();
     void succeedLate();
     [[noreturn]] void failOnLink(const std::string& driverMessage);
     std::string describeReason() const;
-    std::exception_ptr verdict(const std::string& cause, bool unknown) const;
+    std::exception_ptr errorFor(const std::string& cause, bool unknown) const;
 
     Link& link_;
-    const Stakes& stakes_;
+    const CallTraits& traits_;
     TimePoint deadline_ = kNever;
     /// Set once a limit has passed: how long the server's reply is still awaited.
     TimePoint graceEnd_ = kNever;
@@ -127,6 +149,7 @@ class Link {
     bool sparedOnce_ = false;
     /// Set once a cancel has been requested; true when the server has taken it.
     std::shared_ptr<std::atomic<bool>> cancel_;
+    SilenceTracker silence_;
   };
 
   [[noreturn]] void failAsLost() const;
@@ -140,6 +163,7 @@ class Link {
   bool lost_ = false;
   /// As text: the exception itself belongs to the borrower, and another thread closes the link.
   std::string whyLost_;
+  std::optional<AbandonedStatement> abandoned_;
 };
 
 }  // namespace hads::detail

@@ -8,6 +8,7 @@ hads_sources += files(
   'link.cpp',
   'result_set.cpp',
   'session.cpp',
+  'silence_tracker.cpp',
   'statement_cache.cpp',
   'statement_filters.cpp',
   'statement_runner.cpp',

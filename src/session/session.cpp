@@ -36,7 +36,7 @@ Session::Session(std::shared_ptr<SessionHost> host, std::unique_ptr<DriverConnec
 }
 
 Session::~Session() {
-  endLease();
+  clearRef();
   // A query that has no row to send does not notice that its socket has closed.
   if (statements_.hasUnreadRows()) {
     link_.giveUp(std::make_exception_ptr(ConnectionLost{"the connection was closed"}), true);
@@ -67,7 +67,7 @@ void Session::enter() {
   throw UsageError{"the connection is in the middle of another call"};
 }
 
-void Session::Use::commit(std::optional<Transactions::Id> level) const {
+void Session::Guard::commit(std::optional<Transactions::Id> level) const {
   if (level && !transactions().isOpen(*level)) {
     throw UsageError{"the transaction has ended along with the one around it"};
   }
@@ -87,7 +87,7 @@ void Session::Use::commit(std::optional<Transactions::Id> level) const {
   }
 }
 
-void Session::Use::rollback(std::optional<Transactions::Id> level, Pace pace) const {
+void Session::Guard::rollback(std::optional<Transactions::Id> level, Pace pace) const {
   if (level ? !transactions().isOpen(*level) : !transactions().active()) return;
   try {
     statements().cancelStream();
@@ -108,20 +108,32 @@ bool Session::revoke() noexcept {
   return true;
 }
 
-const std::shared_ptr<Lease>& Session::lease() {
-  if (!lease_) {
-    lease_ = std::make_shared<Lease>();
-    lease_->session = this;
+const std::shared_ptr<SessionRef>& Session::ref() {
+  if (!sessionRef_) {
+    sessionRef_ = std::make_shared<SessionRef>();
+    sessionRef_->session = this;
   }
-  return lease_;
+  return sessionRef_;
 }
 
-void Session::endLease() noexcept {
-  if (lease_) std::exchange(lease_, nullptr)->session = nullptr;
+void Session::clearRef() noexcept {
+  if (sessionRef_) std::exchange(sessionRef_, nullptr)->session = nullptr;
+}
+
+void Session::takeBorrowerFrom(Session& other) noexcept {
+  link_.limits() = other.link_.limits();
+  sessionRef_ = std::move(other.sessionRef_);
+  if (sessionRef_) sessionRef_->session = this;
+}
+
+void ConnectionAccess::exchangeSessions(Connection& connection, Connection& other) noexcept {
+  other.session_->takeBorrowerFrom(*connection.session_);
+  std::swap(connection.loan_, other.loan_);
+  std::swap(connection.session_, other.session_);
 }
 
 Session::Condition Session::endLoan() noexcept {
-  endLease();
+  clearRef();
   link_.limits() = {.timeout = host_->settings.queryTimeout};
   if (link_.lost()) return Condition::broken;
   statements_.endLoan();
@@ -174,7 +186,7 @@ bool Session::clean(Waiter& waiter) {
 
 void Session::cleanNow() {
   if (activity_ == Activity::revoked) return;
-  const Use use{*this};
+  const Guard guard{*this};
   link_.limits() = {};
   DeadlineWaiter waiter{after(Clock::now(), host_->settings.validationTimeout)};
   clean(waiter);

@@ -24,7 +24,7 @@
 namespace hads::detail {
 
 /// How the statements, streams and transactions of one borrow reach its session.
-class Lease {
+class SessionRef {
  public:
   /// Null once the connection has gone back.
   Session* session = nullptr;
@@ -58,14 +58,22 @@ class Session {
 
   /// As `DriverConnection::socket`.
   int socket() const noexcept;
+  /// Whether its driver keeps more than a megabyte that only closing gives back.
+  bool hasLargeBuffers() const noexcept { return link_.driver().retainedBytes() > (1U << 20U); }
+  std::optional<AbandonedStatement> takeAbandonedStatement() noexcept {
+    return link_.takeAbandonedStatement();
+  }
+  /// Takes over a borrower, with its limits and prepared statements, from the session that it had.
+  void takeBorrowerFrom(Session& other) noexcept;
 
-  /// Held for each call of the borrower's. Throws in a forked child and after `revoke`.
-  class Use {
+  /// Marks the session as in use for the length of one call by the borrower. Throws in a forked
+  /// child and after `revoke`.
+  class Guard {
    public:
-    explicit Use(Session& session) : session_{session} { session.enter(); }
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
-    ~Use() { session_.activity_.store(Activity::resting, std::memory_order_release); }
+    explicit Guard(Session& session) : session_{session} { session.enter(); }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+    ~Guard() { session_.activity_.store(Activity::resting, std::memory_order_release); }
 
     Link& link() const noexcept { return session_.link_; }
     Transactions& transactions() const noexcept { return session_.transactions_; }
@@ -81,7 +89,7 @@ class Session {
 
   /// The borrower's own, so `revoke` leaves them alone.
   CallLimits& limits() noexcept { return link_.limits(); }
-  const std::shared_ptr<Lease>& lease();
+  const std::shared_ptr<SessionRef>& ref();
   const SessionHost& host() const noexcept { return *host_; }
   /// `clean`, for a borrower who wants to hear of its errors.
   void cleanNow();
@@ -91,14 +99,14 @@ class Session {
 
   void enter();
   void runInitSql(Waiter& waiter);
-  void endLease() noexcept;
+  void clearRef() noexcept;
 
   std::shared_ptr<SessionHost> host_;
   ForkGuard fork_;
   bool revocable_;
   bool cannotReset_ = false;
   std::atomic<Activity> activity_{Activity::resting};
-  std::shared_ptr<Lease> lease_;
+  std::shared_ptr<SessionRef> sessionRef_;
   Link link_;
   Transactions transactions_;
   StatementRunner statements_;
@@ -113,6 +121,20 @@ struct ConnectionAccess {
   static void setScope(Connection& connection, CallScope* scope) noexcept {
     connection.scope_ = scope;
     if (connection.used_) connection.session_->limits().scope = scope;
+  }
+
+  /// Moves the work that runs on `connection` to the session of `other`, which gets the old one.
+  static void exchangeSessions(Connection& connection, Connection& other) noexcept;
+  static void setIsolation(Connection& connection, Isolation isolation) {
+    connection.use().limits().isolation = isolation;
+  }
+  static bool hasHungUp(Connection& connection) {
+    return Session::Guard{connection.use()}.link().hasHungUp();
+  }
+  /// Runs one statement, whose every result goes to `out`.
+  static void run(Connection& connection, std::string_view sql, std::span<const Value> values,
+                  ResultWriter& out) {
+    Session::Guard{connection.use()}.statements().run(sql, values, out);
   }
 
   // These wait, fail and translate errors as a statement does.

@@ -12,8 +12,22 @@
 #include "hads/config.hpp"
 #include "hads/driver.hpp"
 #include "hads/filter.hpp"
+#include "session/link_watch.hpp"
 
 namespace hads::detail {
+
+/// Stands for one SQL text. Never zero.
+using StatementKey = std::uint64_t;
+
+/// How a statement that only reads went.
+struct ReadReport {
+  StatementKey statement = 0;
+  Duration elapsed{};
+  /// The server refused it with `SqlErrorKind::serverFault`. Other failures are not reported.
+  bool serverFault = false;
+  /// Its `read` finds out by itself whether another node does better.
+  bool comparedByCall = false;
+};
 
 /// What all sessions of one node share, and how they reach whoever owns them. Safe from any thread.
 class SessionHost {
@@ -38,9 +52,14 @@ class SessionHost {
   virtual void linkFailed(const std::string& cause) noexcept = 0;
   /// The server refused a write that the borrower had not made read-only.
   virtual void writeRefused() noexcept = 0;
-  /// Runs a job on another thread, with a bounded waiter; its exceptions are dropped. After the
-  /// data source has closed, the job is destroyed without running.
-  virtual void runInBackground(std::function<void(Waiter&)> job) noexcept = 0;
+  /// Has the server asked about a silent link, for as long as the caller keeps `watch`.
+  virtual void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept = 0;
+  virtual void readEnded(const ReadReport& report) noexcept = 0;
+  /// Takes one cancel from the node's budget. False if that is spent.
+  virtual bool mayCancel() noexcept = 0;
+  /// Runs a driver's canceller on another thread, with a bounded waiter, and reports its failure.
+  /// After the data source has closed, it is destroyed without running.
+  virtual void cancelInBackground(std::function<void(Waiter&)> canceller) noexcept = 0;
   virtual void raise(Severity severity, EventKind kind, std::string message) noexcept = 0;
 };
 

@@ -55,11 +55,51 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
   CachedStatement& statement = lookUp(sql, values.size());
   Execution execution = announce(statement);
   execute(execution, out, [&] {
-    admit(execution);
-    link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
-    link_.call(execution.stakes,
-               [&](Waiter& waiter) { statement.prepared->execute(values, out, waiter); });
+    prepareToSend(execution);
+    // SQLite does its work on the caller's thread, so its times say nothing of a node.
+    if (execution.traits.onlyReads && host_.dialect != SqlDialect::sqlite) {
+      execution.key = std::hash<std::string_view>{}(sql) | 1U;
+    }
+    CallScope* const scope = link_.limits().scope;
+    if (scope != nullptr) scope->lastStatement = execution.key;
+    if (scope != nullptr && scope->hedges && isPortable(execution)) {
+      sendWithHedge(execution, values, out);
+    } else {
+      send(execution, values, out);
+    }
   });
+}
+
+void StatementRunner::send(const Execution& execution, std::span<const Value> values,
+                           ResultWriter& out) {
+  CachedStatement& statement = execution.statement;
+  link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
+  link_.call(execution.traits,
+             [&](Waiter& waiter) { statement.prepared->execute(values, out, waiter); });
+}
+
+bool StatementRunner::isPortable(const Execution& execution) const noexcept {
+  return execution.key != 0 && execution.statement.scan.effects.isPlainQuery &&
+         !execution.inTransaction && !sessionChanged();
+}
+
+void StatementRunner::sendWithHedge(Execution& execution, std::span<const Value> values,
+                                    ResultWriter& out) {
+  CallScope& scope = *link_.limits().scope;
+  const PortableStatement statement{execution.statement.sql, values, execution.key,
+                                    execution.started, link_.limits().timeout};
+  execution.hedged = true;
+  scope.portableStarted(statement);
+  try {
+    send(execution, values, out);
+  } catch (...) {
+    const bool answered = scope.takeHedgeResult(out);
+    scope.portableEnded(false);
+    if (!answered) throw;
+    execution.key = 0;
+    return;
+  }
+  scope.portableEnded(true);
 }
 
 void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
@@ -71,9 +111,9 @@ void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
   if (script.scan.effects.statements == 0) return;
   Execution execution = announce(script);
   execute(execution, out, [&] {
-    admit(execution);
+    prepareToSend(execution);
     link_.call({}, [&](Waiter& waiter) { driver.refuseWrites(link_.limits().readOnly, waiter); });
-    link_.call(execution.stakes, [&](Waiter& waiter) { driver.executeScript(sql, out, waiter); });
+    link_.call(execution.traits, [&](Waiter& waiter) { driver.executeScript(sql, out, waiter); });
   });
 }
 
@@ -88,9 +128,9 @@ std::uint64_t StatementRunner::runBatch(std::string_view sql, std::span<const Va
     const bool alone = host_.settings.autoCommit && !transactions_.active();
     const Transactions::Id own = alone ? transactions_.begin({}) : 0;
     try {
-      admit(execution);
+      prepareToSend(execution);
       link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
-      link_.call(execution.stakes, [&](Waiter& waiter) {
+      link_.call(execution.traits, [&](Waiter& waiter) {
         out.addAffected(statement.prepared->executeBatch(values, rows, waiter));
       });
       if (alone) transactions_.commit(own);
@@ -177,19 +217,22 @@ CachedStatement& StatementRunner::lookUp(std::string_view sql,
 }
 
 StatementRunner::Execution StatementRunner::announce(CachedStatement& statement) {
-  for (const auto& filter : host_.filters) filter->beforeExecute(infoOf(statement));
+  if (!isCopy()) {
+    for (const auto& filter : host_.filters) filter->beforeExecute(infoOf(statement));
+  }
+  if (CallScope* const scope = link_.limits().scope) ++scope->statements;
   return {statement, link_.startClock()};
 }
 
-void StatementRunner::admit(Execution& execution) {
+void StatementRunner::prepareToSend(Execution& execution) {
   const SqlEffects& effects = execution.statement.scan.effects;
   if (effects.liftsReadOnly && link_.limits().readOnly) {
     const SqlError error{"this connection was borrowed for reading, and stays read-only",
                          SqlErrorKind::readOnly, "25006"};
     std::rethrow_exception(link_.named(std::make_exception_ptr(error)));
   }
-  execution.inTransaction = transactions_.admit(effects);
-  execution.stakes = stakesOf(effects, execution.inTransaction);
+  execution.inTransaction = transactions_.prepareFor(effects);
+  execution.traits = traitsOf(effects, execution.inTransaction);
   noteSessionEffects(effects);
 }
 
@@ -201,7 +244,7 @@ void StatementRunner::noteSessionEffects(const SqlEffects& effects) noexcept {
   askedReadOnly_ |= effects.asksReadOnly;
 }
 
-Stakes StatementRunner::stakesOf(const SqlEffects& effects, bool inTransaction) const noexcept {
+CallTraits StatementRunner::traitsOf(const SqlEffects& effects, bool inTransaction) const noexcept {
   if (link_.limits().readOnly) return {.cancellable = !effects.commits, .onlyReads = true};
   const bool endsQuietly = inTransaction && effects.mayCommitImplicitly;
   const bool mayCommit =
@@ -247,16 +290,39 @@ void StatementRunner::finish(const Execution& execution, const std::exception_pt
   CachedStatement& statement = execution.statement;
   const Duration elapsed = Clock::now() - execution.started;
   host_.queryTime.add(elapsed);
+  if (execution.key != 0) reportToNode(execution, elapsed, error);
   const Duration slow = host_.settings.slowQueryThreshold;
-  if (slow > Duration{} && elapsed >= slow) {
+  if (slow > Duration{} && elapsed >= slow && !isCopy()) {
     host_.raise(Severity::warning, EventKind::slowQuery,
                 describeSlowStatement(infoOf(statement).redactedSql, elapsed));
   }
-  if (!host_.filters.empty()) report(statement, {elapsed, execution.rows, error});
+  if (!host_.filters.empty() && !isCopy()) report(statement, {elapsed, execution.rows, error});
   if (statement.scan.effects.outdatesStatements) {
     cache_.clear();
   } else {
     cache_.release(statement);
+  }
+}
+
+bool StatementRunner::isCopy() const noexcept {
+  return link_.limits().scope != nullptr && link_.limits().scope->isCopy;
+}
+
+void StatementRunner::reportToNode(const Execution& execution, Duration elapsed,
+                                   const std::exception_ptr& error) {
+  if (!error) {
+    host_.readEnded({execution.key, elapsed, false, execution.hedged || isCopy()});
+    return;
+  }
+  try {
+    std::rethrow_exception(error);
+  } catch (const SqlError& refusal) {
+    if (refusal.kind() != SqlErrorKind::serverFault) return;
+    const bool inRead = link_.limits().scope != nullptr && link_.limits().readOnly;
+    host_.readEnded({execution.key, elapsed, true, inRead});
+  } catch (...) {
+    // Lost links and timeouts are judged by probes.
+    return;
   }
 }
 

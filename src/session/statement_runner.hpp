@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "hads/filter.hpp"
+#include "session/call_scope.hpp"
 #include "session/generated_keys.hpp"
 #include "session/link.hpp"
 #include "session/statement_cache.hpp"
@@ -66,23 +67,31 @@ class StatementRunner {
   struct Execution {
     CachedStatement& statement;
     TimePoint started{};
-    Stakes stakes{};
+    CallTraits traits{};
     bool inTransaction = false;
     std::uint64_t rows = 0;
     /// For a stream: cancelling it would undo nothing that the borrower relies on.
     bool cancelIsSafe = false;
     /// For a stream: it runs behind a savepoint of its own.
     bool hasSavepoint = false;
+    /// Set if its node is to be judged by it.
+    StatementKey key = 0;
+    bool hedged = false;
   };
 
   CachedStatement& lookUp(std::string_view sql, std::optional<std::size_t> arguments);
   void requireReady() const;
+  void send(const Execution& execution, std::span<const Value> values, ResultWriter& out);
+  bool isPortable(const Execution& execution) const noexcept;
+  void sendWithHedge(Execution& execution, std::span<const Value> values, ResultWriter& out);
+  void reportToNode(const Execution& execution, Duration elapsed, const std::exception_ptr& error);
+  bool isCopy() const noexcept;
   Execution announce(CachedStatement& statement);
-  void admit(Execution& execution);
+  void prepareToSend(Execution& execution);
   void noteSessionEffects(const SqlEffects& effects) noexcept;
   bool driverReportsChange() const noexcept;
   void makePrepared(CachedStatement& statement, Waiter& waiter);
-  Stakes stakesOf(const SqlEffects& effects, bool inTransaction) const noexcept;
+  CallTraits traitsOf(const SqlEffects& effects, bool inTransaction) const noexcept;
   template <class Step>
   void execute(Execution& execution, const ResultWriter& out, Step step);
 

@@ -35,7 +35,7 @@ StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
   CachedStatement& statement = lookUp(sql, values.size());
   Execution execution = announce(statement);
   try {
-    admit(execution);
+    prepareToSend(execution);
     link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
     allowCancel(execution);
   } catch (...) {
@@ -47,7 +47,7 @@ StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
 
 void StatementRunner::allowCancel(Execution& execution) {
   if (!execution.inTransaction) {
-    execution.cancelIsSafe = execution.stakes.onlyReads;
+    execution.cancelIsSafe = execution.traits.onlyReads;
     return;
   }
   const SqlEffects& effects = execution.statement.scan.effects;
@@ -79,7 +79,7 @@ void StatementRunner::fetchMore(Execution execution, ResultWriter& out,
   // Whether the driver holds rows that it expects to be read or discarded.
   bool unread = opening == nullptr;
   try {
-    link_.call(execution.stakes, [&](Waiter& waiter) {
+    link_.call(execution.traits, [&](Waiter& waiter) {
       unread = false;
       if (opening != nullptr) prepared.openStream(*opening, waiter);
       unread = prepared.fetch(out, waiter);
@@ -90,7 +90,7 @@ void StatementRunner::fetchMore(Execution execution, ResultWriter& out,
     fail(execution);
   }
   execution.rows += out.rows();
-  execution.stakes.underway = true;
+  execution.traits.underway = true;
   if (unread) {
     streamed_.emplace(execution);
   } else {
@@ -100,7 +100,7 @@ void StatementRunner::fetchMore(Execution execution, ResultWriter& out,
 
 void StatementRunner::closeStream(Pace pace) {
   endStream([&](const Execution& execution) {
-    if (!execution.cancelIsSafe || execution.stakes.mayCommit) {
+    if (!execution.cancelIsSafe || execution.traits.mayCommit) {
       drainRows(execution, pace);
       return;
     }
@@ -138,7 +138,7 @@ void StatementRunner::dropRows(const Execution& execution) noexcept {
 }
 
 void StatementRunner::abandonRows(const Execution& execution) {
-  if (execution.stakes.mayCommit) {
+  if (execution.traits.mayCommit) {
     drainRows(execution, Pace::hurried);
   } else {
     cancelRows(execution, Pace::hurried);
@@ -148,13 +148,13 @@ void StatementRunner::abandonRows(const Execution& execution) {
 void StatementRunner::cancelRows(const Execution& execution, Pace pace) {
   const Duration timeLeft = deadlineOfCall(link_.limits()) - link_.startClock();
   const Duration longest = std::min(host_.settings.validationTimeout, timeLeft);
-  const Stakes stakes{
+  const CallTraits traits{
       .underway = true,
       .cleansUp = true,
       .patience = kDrainBeforeCancel,
       .grace = pace == Pace::hurried ? kCleanUpTime : std::max(longest, kCleanUpTime)};
   try {
-    link_.call(stakes, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
+    link_.call(traits, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
   } catch (const Timeout&) {
     // This is how the cancel is reported.
     if (link_.lost() && pace == Pace::patient) throw;
@@ -162,19 +162,19 @@ void StatementRunner::cancelRows(const Execution& execution, Pace pace) {
 }
 
 void StatementRunner::drainRows(const Execution& execution, Pace pace) {
-  const bool keepsTransaction = execution.inTransaction && !execution.stakes.mayCommit;
-  Stakes stakes{.mayCommit = execution.stakes.mayCommit,
-                .underway = true,
-                .cancellable = keepsTransaction,
-                .cleansUp = true};
+  const bool keepsTransaction = execution.inTransaction && !execution.traits.mayCommit;
+  CallTraits traits{.mayCommit = execution.traits.mayCommit,
+                    .underway = true,
+                    .cancellable = keepsTransaction,
+                    .cleansUp = true};
   const CallLimits& limits = link_.limits();
   const bool limited = limits.timeout > Duration{} || deadlineOfCall(limits) != kNever;
-  if (pace == Pace::hurried && !keepsTransaction) stakes.patience = kCleanUpTime;
-  if (pace == Pace::hurried && keepsTransaction && !limited) stakes.patience = kLongestDrain;
-  if (keepsTransaction) stakes.grace = kCleanUpTime;
+  if (pace == Pace::hurried && !keepsTransaction) traits.patience = kCleanUpTime;
+  if (pace == Pace::hurried && keepsTransaction && !limited) traits.patience = kLongestDrain;
+  if (keepsTransaction) traits.grace = kCleanUpTime;
   link_.startClock();
   try {
-    link_.call(stakes, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
+    link_.call(traits, [&](Waiter& waiter) { execution.statement.prepared->closeStream(waiter); });
   } catch (...) {
     // The statement has been undone, and a destructor cannot say so: nothing may be committed.
     if (keepsTransaction && pace == Pace::hurried) transactions_.markFailed();

@@ -10,9 +10,9 @@ namespace hads::detail {
 namespace {
 
 /// A cancelled BEGIN or SAVEPOINT would leave in doubt whether it took effect.
-constexpr Stakes kBookkeeping{.cancellable = false};
+constexpr CallTraits kBookkeeping{.cancellable = false};
 
-constexpr Stakes rollbackStakes(Pace pace) noexcept {
+constexpr CallTraits rollbackTraits(Pace pace) noexcept {
   return {.cancellable = false,
           .cleansUp = true,
           .patience = pace == Pace::hurried ? kCleanUpTime : Duration{},
@@ -26,13 +26,13 @@ std::size_t Transactions::depthOf(std::optional<Id> level) const noexcept {
   return static_cast<std::size_t>(std::ranges::find(levels_, *level) - levels_.begin());
 }
 
-bool Transactions::admit(const SqlEffects& effects) {
+bool Transactions::prepareFor(const SqlEffects& effects) {
   if (effects.beginsOrEnds && hasLevels()) {
     throw UsageError{
         "SQL text may not begin or end a transaction inside a Transaction, a write or a batch"};
   }
   const TransactionState now = state();
-  if (now == TransactionState::failed) admitAfterFailure(effects.control);
+  if (now == TransactionState::failed) prepareAfterFailure(effects.control);
   if (now != TransactionState::idle) return true;
   // With levels, this is MySQL after a statement that committed implicitly.
   const bool wanted =
@@ -41,8 +41,8 @@ bool Transactions::admit(const SqlEffects& effects) {
   return wanted;
 }
 
-void Transactions::admitAfterFailure(TransactionControl control) {
-  if (control == TransactionControl::rollbackToSavepoint && !ruined_) return;
+void Transactions::prepareAfterFailure(TransactionControl control) {
+  if (control == TransactionControl::rollbackToSavepoint && !aborted_) return;
   // This rolls back, and throws.
   if (control == TransactionControl::commit) commit(std::nullopt);
   if (control != TransactionControl::rollback) failAsAborted("roll it back before going on");
@@ -52,7 +52,7 @@ void Transactions::admitAfterFailure(TransactionControl control) {
 }
 
 void Transactions::noteFailure() noexcept {
-  if (!link_.lost() && state() == TransactionState::idle) ruined_ = true;
+  if (!link_.lost() && state() == TransactionState::idle) aborted_ = true;
 }
 
 void Transactions::open() {
@@ -66,7 +66,8 @@ void Transactions::open() {
       driver.executeScript("BEGIN", ignored, waiter);
       return;
     }
-    driver.begin(hasLevels() ? options_ : TransactionOptions{.readOnly = readOnly}, waiter);
+    driver.begin(hasLevels() ? options_ : TransactionOptions{link_.limits().isolation, readOnly},
+                 waiter);
     for (std::size_t depth = 1; depth < levels_.size(); ++depth) {
       runOnSavepoint("SAVEPOINT", depth, waiter);
     }
@@ -84,7 +85,11 @@ Transactions::Id Transactions::begin(const TransactionOptions& options) {
         "SQL text or autoCommit=false has begun a transaction: commit it or roll it back first"};
   }
   if (state() == TransactionState::failed) failAsAborted("roll it back before going on");
-  if (depth == 0) options_ = {options.isolation, options.readOnly || link_.limits().readOnly};
+  if (depth == 0) {
+    const bool named = options.isolation != Isolation::serverDefault;
+    options_ = {named ? options.isolation : link_.limits().isolation,
+                options.readOnly || link_.limits().readOnly};
+  }
 
   levels_.push_back(++lastId_);
   try {
@@ -138,7 +143,7 @@ void Transactions::rollback(std::optional<Id> level, Pace pace) {
     return;
   }
   levels_.resize(depth);
-  if (!link_.lost() && !ruined_ && state() != TransactionState::idle) {
+  if (!link_.lost() && !aborted_ && state() != TransactionState::idle) {
     rollbackToSavepoint(depth, pace);
   }
 }
@@ -146,14 +151,14 @@ void Transactions::rollback(std::optional<Id> level, Pace pace) {
 void Transactions::rollbackToSavepoint(std::size_t depth, Pace pace) {
   const bool hadFailed = state() == TransactionState::failed;
   // Unless it succeeds, work that was meant to go is still there and must not be committed.
-  ruined_ = true;
+  aborted_ = true;
   link_.startClock();
   try {
-    link_.call(rollbackStakes(pace), [&](Waiter& waiter) {
+    link_.call(rollbackTraits(pace), [&](Waiter& waiter) {
       runOnSavepoint("ROLLBACK TO SAVEPOINT", depth, waiter);
       runOnSavepoint("RELEASE SAVEPOINT", depth, waiter);
     });
-    ruined_ = false;
+    aborted_ = false;
   } catch (const SqlError&) {
     // After a deadlock on MySQL the savepoint has gone, along with the work.
     if (!hadFailed) throw;
@@ -166,7 +171,7 @@ void Transactions::rollbackAll(Pace pace) {
   if (link_.lost() || state() == TransactionState::idle) return;
   link_.startClock();
   try {
-    link_.call(rollbackStakes(pace), [this](Waiter& waiter) { link_.driver().rollback(waiter); });
+    link_.call(rollbackTraits(pace), [this](Waiter& waiter) { link_.driver().rollback(waiter); });
   } catch (...) {
     link_.giveUp(std::current_exception(), true);
     throw;

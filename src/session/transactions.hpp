@@ -24,7 +24,7 @@ class Transactions {
   Transactions(const SessionHost& host, Link& link) noexcept : host_{host}, link_{link} {}
 
   TransactionState state() const noexcept {
-    return ruined_ ? TransactionState::failed : link_.driver().transactionState();
+    return aborted_ ? TransactionState::failed : link_.driver().transactionState();
   }
   bool active() const noexcept { return hasLevels() || state() != TransactionState::idle; }
   bool hasLevels() const noexcept { return !levels_.empty(); }
@@ -33,11 +33,11 @@ class Transactions {
 
   /// Refuses a statement that must not run now, and opens the transaction that it should run in.
   /// True if it will run in one.
-  bool admit(const SqlEffects& effects);
+  bool prepareFor(const SqlEffects& effects);
   /// A statement failed inside a transaction, which the database may have ended.
   void noteFailure() noexcept;
   /// Leaves nothing but a rollback, whatever the database thinks of the transaction.
-  void markFailed() noexcept { ruined_ = true; }
+  void markFailed() noexcept { aborted_ = true; }
 
   Id begin(const TransactionOptions& options);
   /// These end an open level and those inside it, even if they throw. Without a level they end
@@ -50,12 +50,12 @@ class Transactions {
   /// Leaves the rollback to the caller.
   void forget() noexcept {
     levels_.clear();
-    ruined_ = false;
+    aborted_ = false;
   }
 
  private:
   std::size_t depthOf(std::optional<Id> level) const noexcept;
-  void admitAfterFailure(TransactionControl control);
+  void prepareAfterFailure(TransactionControl control);
   void open();
   void commitAt(std::size_t depth);
   void rollbackAll(Pace pace);
@@ -71,7 +71,7 @@ class Transactions {
   /// Of the outermost level.
   TransactionOptions options_;
   /// The transaction lost its work in a way that the driver's state does not show.
-  bool ruined_ = false;
+  bool aborted_ = false;
 };
 
 }  // namespace hads::detail

@@ -45,7 +45,8 @@ struct RelayState {
     if (!std::exchange(link.clientSpokeLast, true)) ++roundTrips;
     counted += link.countedSearch.find(countedText, bytes);
     link.spared = link.spared || link.sparedSearch.find(sparedText, bytes) > 0;
-    if (!trigger || link.triggerSearch.find(trigger->text, bytes) == 0) return;
+    if (!trigger) return;
+    if (!trigger->text.empty() && link.triggerSearch.find(trigger->text, bytes) == 0) return;
     if (trigger->moment == Relay::Moment::beforeForwarding) {
       link.suffer(trigger->fault);
       triggered = true;

@@ -1,11 +1,12 @@
 /*
- * The slot and waiter protocol of slot.hpp, ticket.hpp, borrow.cpp, pool.cpp and pool_supply.cpp.
+ * The slot and waiter protocol of slot.hpp, pool_waiter.hpp, borrow.cpp, pool.cpp and pool_supply.cpp.
  * The inlines have the names of the functions that they stand for. `check` runs it.
  *
- * A step is one access to a slot's word or to a ticket, so every interleaving of those is tried.
+ * A step is one access to a slot's word or to a waiter, so every interleaving of those is tried.
  * Memory is sequentially consistent. Connects succeed, and no limit but the size applies.
  *
- * A lost wake-up is an invalid end state: a borrower without a deadline is left waiting.
+ * A waiter never polls: it sleeps until it is offered a slot or woken.
+ * A lost wake-up is therefore an invalid end state: a borrower without a deadline is left waiting.
  *
  * POOLS, SIZE and BORROWERS give the shape. The others break the protocol on purpose:
  *   NO_RECHECK   a new waiter passes over a slot that came back since it last looked
@@ -20,18 +21,18 @@
 
 mtype = { vacant, idle, guarded, lent, held, opening, closing };
 
-/* A slot's word. `opening` and `closing` are `held`, with an errand that a worker has yet to end. */
+/* A slot's word. `opening` and `closing` are `held`, with a job that a worker has yet to end. */
 mtype state[SLOTS] = idle;
 bool flagged[SLOTS];
 
 /* Under the pool's lock. */
 bool locked[POOLS];
 bool closed[POOLS];
-bool doomed[SLOTS];
+bool mustClose[SLOTS];
 chan waiters[POOLS] = [BORROWERS] of { byte };
 
-byte ticket[BORROWERS] = NONE;
-bool poked[BORROWERS];
+byte offered[BORROWERS] = NONE;
+bool woken[BORROWERS];
 
 /* For the assertions only. */
 bool inUse[SLOTS];
@@ -70,15 +71,15 @@ inline grow(p) {
   }
 }
 
-inline settle(s) {
+inline dispatch(s) {
   do
-  :: atomic { doomed[s] -> assert(!inUse[s]); become(s, closing) }; break
-  :: atomic { !doomed[s] && len(waiters[poolOf(s)]) == 0 -> become(s, idle) }; break
+  :: atomic { mustClose[s] -> assert(!inUse[s]); become(s, closing) }; break
+  :: atomic { !mustClose[s] && len(waiters[poolOf(s)]) == 0 -> become(s, idle) }; break
   :: atomic {
-       !doomed[s] && len(waiters[poolOf(s)]) > 0 ->
+       !mustClose[s] && len(waiters[poolOf(s)]) > 0 ->
        waiters[poolOf(s)] ? who;
-       got = ticket[who] == NONE;
-       ticket[who] = (got -> s : ticket[who])
+       got = offered[who] == NONE;
+       offered[who] = (got -> s : offered[who])
      }
      if
      :: atomic { got -> state[s] = lent; flagged[s] = len(waiters[poolOf(s)]) > 0; got = false }
@@ -100,10 +101,10 @@ inline holdOrFlag(s, mayHold, mayFlag) {
   }
 }
 
-inline doom(s) {
+inline closeWhenFree(s) {
   if
-  :: state[s] != vacant && !doomed[s] ->
-     doomed[s] = true;
+  :: state[s] != vacant && !mustClose[s] ->
+     mustClose[s] = true;
      holdOrFlag(s, true, true);
      if
      :: atomic { got -> got = false; become(s, closing) }
@@ -133,7 +134,7 @@ inline enqueue(p) {
      :: i < p * SIZE + SIZE && len(waiters[p]) == 1 ->
         holdOrFlag(i, RECHECKS, FLAGS);
         if
-        :: got -> got = false; settle(i)
+        :: got -> got = false; dispatch(i)
         :: else
         fi;
         i++
@@ -145,7 +146,7 @@ inline enqueue(p) {
   unlock(p)
 }
 
-/* Leaves every queue, and only then takes what the ticket holds. */
+/* Leaves every queue, and only then takes the slot that it was offered. */
 inline leave() {
   for (pool : 0 .. POOLS - 1) {
     atomic {
@@ -156,7 +157,7 @@ inline leave() {
       fi
     }
   }
-  atomic { mine = ticket[me]; ticket[me] = NONE; poked[me] = false; pool = 0 }
+  atomic { mine = offered[me]; offered[me] = NONE; woken[me] = false; pool = 0 }
 }
 
 inline claimAny() {
@@ -179,7 +180,7 @@ inline claimAny() {
   od
 }
 
-inline putBack(s) { lock(poolOf(s)); settle(s); unlock(poolOf(s)) }
+inline putBack(s) { lock(poolOf(s)); dispatch(s); unlock(poolOf(s)) }
 
 inline giveBack(s) {
   atomic {
@@ -203,8 +204,8 @@ active [BORROWERS] proctype borrower() {
   :: mine == NONE ->
      for (pool : 0 .. POOLS - 1) { enqueue(pool) }
      if
-     :: ticket[me] != NONE -> leave()
-     :: me == 0 || closed[0] && (poked[me] || !(waiters[0] ?? [eval(me)])) ->
+     :: offered[me] != NONE -> leave()
+     :: me == 0 || closed[0] && (woken[me] || !(waiters[0] ?? [eval(me)])) ->
         leave();
         if
         :: mine != NONE -> putBack(mine); mine = NONE
@@ -222,21 +223,21 @@ active [BORROWERS] proctype borrower() {
   atomic { mine = NONE; pool = 0; finished++ }
 }
 
-/* Ends the errands of one slot: Pool::moveIn and Pool::vacate. */
+/* Ends the jobs of one slot: Pool::addConnection and Pool::freeSlot. */
 active [SLOTS] proctype worker() {
   byte s = _pid - BORROWERS;
   bool got;
 end:
   do
   :: atomic { state[s] == opening && !locked[poolOf(s)] -> locked[poolOf(s)] = true; state[s] = held }
-     settle(s);
+     dispatch(s);
      grow(poolOf(s));
      unlock(poolOf(s))
   :: atomic {
        state[s] == closing && !locked[poolOf(s)] ->
        assert(!inUse[s]);
        state[s] = vacant;
-       doomed[s] = false;
+       mustClose[s] = false;
        grow(poolOf(s))
      }
   od
@@ -248,15 +249,15 @@ active proctype upkeep() {
   bool got;
 
   if
-  :: lock(0); doom(0); unlock(0)
+  :: lock(0); closeWhenFree(0); unlock(0)
   :: atomic { !locked[0] && available(0) -> become(0, held) }; putBack(0)
   :: atomic { !locked[0] && available(0) -> become(0, guarded) }
   :: POOLS == 1 ->
      lock(0);
      closed[0] = true;
-     for (i : 0 .. SIZE - 1) { doom(i) }
+     for (i : 0 .. SIZE - 1) { closeWhenFree(i) }
      atomic {
-       for (k : 0 .. BORROWERS - 1) { poked[k] = waiters[0] ?? [eval(k)] }
+       for (k : 0 .. BORROWERS - 1) { woken[k] = waiters[0] ?? [eval(k)] }
        i = 0
      }
      unlock(0)
@@ -269,7 +270,7 @@ active proctype atRest() {
   timeout && finished == BORROWERS;
   atomic {
     for (k : 0 .. SLOTS - 1) {
-      assert(state[k] == vacant || available(k) && !doomed[k] && !closed[poolOf(k)]);
+      assert(state[k] == vacant || available(k) && !mustClose[k] && !closed[poolOf(k)]);
       assert(len(waiters[poolOf(k)]) == 0 && !locked[poolOf(k)])
     }
   }

@@ -12,16 +12,16 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Three nodes, a, b and c, of which c is always a replica.
-struct Ballot {
+struct ThreeNodes {
   test::FakeClock clock;
   Election election{false};
   std::array<Observation, 3> seen{};
-  std::array<Contender, 3> contenders{{{"a", Role::automatic, clock.now(), seen.data()},
+  std::array<Candidate, 3> candidates{{{"a", Role::automatic, clock.now(), seen.data()},
                                        {"b", Role::automatic, clock.now(), &seen[1]},
                                        {"c", Role::automatic, clock.now(), &seen[2]}}};
   ElectionResult result;
 
-  Ballot() { says(2, false); }
+  ThreeNodes() { says(2, false); }
 
   void says(std::size_t node, bool writable, std::uint64_t epoch = 0) {
     Observation& o = seen.at(node);
@@ -40,10 +40,10 @@ struct Ballot {
 
   /// The writers' names, after one election.
   std::string hold() {
-    result = election.hold(contenders, clock.advance(1ms));
+    result = election.hold(candidates, clock.advance(1ms));
     std::string names;
-    for (std::size_t i = 0; i < contenders.size(); ++i) {
-      if (result.offices[i] == Office::writer) names += contenders.at(i).name;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      if (result.writeRoles[i] == WriteRole::writer) names += candidates.at(i).name;
     }
     CHECK(names.empty() != result.whyNoPrimary.empty());
     return names;
@@ -56,7 +56,8 @@ struct Ballot {
   }
 };
 
-TEST_CASE_FIXTURE(Ballot, "the writable node takes writes once the others have been asked again") {
+TEST_CASE_FIXTURE(ThreeNodes,
+                  "the writable node takes writes once the others have been asked again") {
   says(0, true);
   says(1, false);
   CHECK(hold().empty());
@@ -65,31 +66,31 @@ TEST_CASE_FIXTURE(Ballot, "the writable node takes writes once the others have b
   CHECK(hold() == "a");
 }
 
-TEST_CASE_FIXTURE(Ballot, "a node that has never answered holds writes up for a bounded time") {
+TEST_CASE_FIXTURE(ThreeNodes, "a node that has never answered holds writes up for a bounded time") {
   says(0, true);
   CHECK(settle().empty());
   clock.advance(Election::kStartingGrace);
   CHECK(settle() == "a");
 }
 
-TEST_CASE_FIXTURE(Ballot, "two writable servers get no writes, unless that is asked for") {
+TEST_CASE_FIXTURE(ThreeNodes, "two writable servers get no writes, unless that is asked for") {
   says(0, true);
   says(1, true);
   CHECK(settle().empty());
   CHECK(result.tied);
-  CHECK(result.offices[0] == Office::deposed);
+  CHECK(result.writeRoles[0] == WriteRole::replaced);
   election = Election{true};
   CHECK(settle() == "ab");
 }
 
-TEST_CASE_FIXTURE(Ballot, "two addresses of one server are one server") {
+TEST_CASE_FIXTURE(ThreeNodes, "two addresses of one server are one server") {
   says(0, true);
   says(1, true);
   seen[1].server = seen[0].server;
   CHECK(settle() == "ab");
 }
 
-TEST_CASE_FIXTURE(Ballot, "a hiccup of one of two writable servers does not settle their tie") {
+TEST_CASE_FIXTURE(ThreeNodes, "a hiccup of one of two writable servers does not settle their tie") {
   says(0, true);
   says(1, true);
   says(0, true);
@@ -99,7 +100,7 @@ TEST_CASE_FIXTURE(Ballot, "a hiccup of one of two writable servers does not sett
   CHECK(settle() == "b");
 }
 
-TEST_CASE_FIXTURE(Ballot, "a replica that is promoted while the primary is silent takes over") {
+TEST_CASE_FIXTURE(ThreeNodes, "a replica that is promoted while the primary is silent takes over") {
   says(0, true);
   says(1, false);
   CHECK(settle() == "a");
@@ -107,31 +108,31 @@ TEST_CASE_FIXTURE(Ballot, "a replica that is promoted while the primary is silen
   CHECK(settle().empty());
   says(1, true);
   CHECK(settle() == "b");
-  CHECK(result.offices[0] == Office::deposed);
+  CHECK(result.writeRoles[0] == WriteRole::replaced);
 }
 
-TEST_CASE_FIXTURE(Ballot, "a server that lets no probe in does not tie on what it once said") {
+TEST_CASE_FIXTURE(ThreeNodes, "a server that lets no probe in does not tie on what it once said") {
   says(0, true);
   seen[0].current = false;
   says(1, true);
   CHECK(settle() == "b");
 }
 
-TEST_CASE_FIXTURE(Ballot, "an old primary stays old, even while the new one is away") {
+TEST_CASE_FIXTURE(ThreeNodes, "an old primary stays old, even while the new one is away") {
   says(0, true, 1);
   says(1, true, 2);
   CHECK(settle() == "b");
-  CHECK(result.offices[0] == Office::superseded);
+  CHECK(result.writeRoles[0] == WriteRole::stale);
   goesDown(1);
   CHECK(settle().empty());
 
-  SUBCASE("until an operator names it") { contenders[0].role = Role::primary; }
+  SUBCASE("until an operator names it") { candidates[0].role = Role::primary; }
   SUBCASE("until the new one is rebuilt as its replica") { says(1, false, 1); }
   CHECK(settle() == "a");
 }
 
-TEST_CASE_FIXTURE(Ballot, "role=primary settles a tie, but not against a later primary") {
-  contenders[0].role = Role::primary;
+TEST_CASE_FIXTURE(ThreeNodes, "role=primary settles a tie, but not against a later primary") {
+  candidates[0].role = Role::primary;
   says(0, true);
   says(1, true);
   CHECK(settle() == "a");
@@ -142,8 +143,8 @@ TEST_CASE_FIXTURE(Ballot, "role=primary settles a tie, but not against a later p
   CHECK(settle().empty());
 }
 
-TEST_CASE_FIXTURE(Ballot, "role=replica never takes writes and never blocks them") {
-  contenders[0].role = Role::replica;
+TEST_CASE_FIXTURE(ThreeNodes, "role=replica never takes writes and never blocks them") {
+  candidates[0].role = Role::replica;
   says(0, true);
   says(1, true);
   CHECK(settle() == "b");
@@ -151,7 +152,7 @@ TEST_CASE_FIXTURE(Ballot, "role=replica never takes writes and never blocks them
   CHECK(settle().empty());
 }
 
-TEST_CASE_FIXTURE(Ballot, "a primary that returns waits until the others have been asked") {
+TEST_CASE_FIXTURE(ThreeNodes, "a primary that returns waits until the others have been asked") {
   says(0, true, 1);
   says(1, false, 1);
   CHECK(settle() == "a");

@@ -3,7 +3,7 @@ test_suites += {
     'election_test.cpp',
     'lag_test.cpp',
     'node_health_test.cpp',
-    'standing_test.cpp',
+    'ranking_test.cpp',
     'write_token_test.cpp',
   ),
 }

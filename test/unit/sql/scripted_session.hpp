@@ -92,7 +92,10 @@ struct NotingHost final : detail::SessionHost {
   bool stillWaiting(detail::TimePoint, detail::TimePoint) noexcept override { return nodeUp; }
   void linkFailed(const std::string&) noexcept override { ++linkFailures; }
   void writeRefused() noexcept override { ++refusedWrites; }
-  void runInBackground(std::function<void(Waiter&)> job) noexcept override {
+  void watchLink(const std::shared_ptr<detail::LinkWatch>&) noexcept override {}
+  void readEnded(const detail::ReadReport&) noexcept override {}
+  bool mayCancel() noexcept override { return true; }
+  void cancelInBackground(std::function<void(Waiter&)> job) noexcept override {
     detail::DeadlineWaiter waiter{detail::kNever};
     if (!losesJobs) job(waiter);
   }

@@ -18,7 +18,9 @@ constexpr const char* kRead = "SELECT 1";
 constexpr const char* kWrite = "DELETE FROM t";
 
 struct MovableScope final : detail::CallScope {
-  bool shouldMove(detail::TimePoint) noexcept override { return moves; }
+  Advice advise(detail::TimePoint) noexcept override {
+    return moves ? Advice::move : Advice::keepWaiting;
+  }
   bool moves = false;
 };
 

@@ -3,10 +3,9 @@
 #include <array>
 #include <compare>
 #include <cstdint>
-#include <optional>
 
+#include "cluster/cluster_state.hpp"
 #include "cluster/directory.hpp"
-#include "cluster/node.hpp"
 
 namespace hads::detail {
 
@@ -18,7 +17,9 @@ struct Rank {
     /// Its weight is zero.
     reserve,
     /// It answers, but it flaps or its pool cannot connect.
-    shaky,
+    unstable,
+    /// It answers probes, but serves real calls far worse than another node.
+    outlier,
     /// A probe is about to settle whether a broken link was the node's fault.
     doubted,
     silent,
@@ -35,16 +36,21 @@ struct Rank {
   auto operator<=>(const Rank&) const = default;
 };
 
-/// A node's place in one snapshot.
-struct Standing {
+/// How much a node is wanted, for every kind of access.
+struct NodeRanks {
   /// By `Access`.
   std::array<Rank, 3> ranks{};
   double weight = 1;
   /// It serves only a borrow that names it.
   bool onlyByName = false;
+  bool refusesSerializable = false;
+  /// That of its cluster's primary, or of the last primary.
+  std::uint64_t primaryEpoch = 0;
+
+  const Rank& of(Access access) const noexcept { return ranks[static_cast<std::size_t>(access)]; }
 };
 
-/// What is the same for every node when standings are worked out.
+/// What is the same for every node when ranks are worked out.
 struct Circumstances {
   /// Zero for no limit.
   Duration maxLag{};
@@ -52,13 +58,13 @@ struct Circumstances {
   bool startingUp = false;
 };
 
-Standing standingOf(const Listing& listing, const Knowledge& knowledge, bool drained,
-                    const Circumstances& circumstances);
+NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
+                  const Circumstances& circumstances);
 
 /// As configured, else as its server last said.
-Role roleOf(const Listing& listing, const Knowledge& knowledge);
+Role roleOf(const Listing& listing, const NodeFacts& facts);
 
-/// Whether a lag is within the limit. Nothing if that is not known.
-std::optional<bool> withinLimit(const Lag& lag, Duration maxLag);
+/// Whether the node cannot run transactions at the level that its connections are set to.
+bool refusesItsIsolation(const Listing& listing, const NodeFacts& facts);
 
 }  // namespace hads::detail

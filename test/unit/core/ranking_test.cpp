@@ -1,4 +1,4 @@
-#include "routing/standing.hpp"
+#include "cluster/ranking.hpp"
 
 #include <doctest/doctest.h>
 
@@ -16,12 +16,12 @@ struct Sketch {
   Role role = Role::automatic;
 
   Rank rank(Access access, bool startingUp = false) const {
-    Knowledge knowledge{.seen = {.verdict = verdict}, .lag = {.value = lag}};
+    NodeFacts facts{.seen = {.verdict = verdict}, .lag = {.value = lag}};
     if (verdict.state != NodeState::starting) {
-      knowledge.seen.server = ServerStatus{writable, "", "", 0, "", ""};
+      facts.seen.server = ServerStatus{writable, "", "", 0, "", ""};
     }
     const Listing listing{nullptr, "", weight, priority, role, true};
-    return standingOf(listing, knowledge, false, {2s, startingUp})
+    return ranksOf(listing, facts, false, {2s, startingUp})
         .ranks.at(static_cast<std::size_t>(access));
   }
 };

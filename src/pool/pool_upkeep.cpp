@@ -11,6 +11,10 @@
 namespace hads::detail {
 namespace {
 
+/// Client libraries keep the buffers of their largest result until the connection closes. One that
+/// is busy may need them again.
+constexpr Duration kKeepLargeBuffersFor = std::chrono::milliseconds{500};
+
 /// A limit of zero is never passed.
 bool passed(Duration elapsed, Duration limit) {
   return limit > Duration::zero() && elapsed >= limit;
@@ -57,10 +61,10 @@ void Pool::sweep() {
   Change change{*this};
   if (closed_ && occupied_ == 0) return;
   const TimePoint now = Clock::now();
-  int idle = countAvailable();
+  int idle = slots_.countAvailable();
   // From the end, because borrowers favour the first slots.
-  for (std::size_t i = slots_.size(); i-- > 0;) {
-    Slot& slot = *slots_[i];
+  for (std::size_t i = slots_.all().size(); i-- > 0;) {
+    Slot& slot = *slots_.all()[i];
     SlotRecord& record = *slot.record;
     const SlotWord seen = slot.peek();
     const bool lent = seen.state() == SlotWord::lent;
@@ -68,7 +72,7 @@ void Pool::sweep() {
     if (lent) sweepLent(slot, now);
     sweepConnecting(record, now);
     if (now + sweepPeriod_ >= record.expiresAt) {
-      doom(change, slot, &ClosedCounts::expired);
+      closeWhenFree(change, slot, &ClosedCounts::expired);
       idle -= seen.available() ? 1 : 0;
     } else if (seen.available() && sweepIdle(change, slot, idle, now)) {
       --idle;
@@ -89,7 +93,8 @@ bool Pool::sweepIdle(Change& change, Slot& slot, int idle, TimePoint now) {
   };
 
   if (idle > maxIdle_.value_or(maxActive_) || passed(unused, settings_.maxIdleTime) ||
-      (idle > minIdle_ && passed(unused, settings_.idleTimeout))) {
+      (idle > minIdle_ && passed(unused, settings_.idleTimeout)) ||
+      (record.hasLargeBuffers && passed(unused, kKeepLargeBuffersFor))) {
     if (!become(SlotWord::held)) return false;
     discard(change, slot, &ClosedCounts::idle);
     return true;
@@ -101,7 +106,7 @@ bool Pool::sweepIdle(Change& change, Slot& slot, int idle, TimePoint now) {
              become(SlotWord::held)) {
     // Early by one period in which it may have been idle unseen, and one until the next sweep.
     record.needsValidation = true;
-    settle(change, slot);
+    dispatch(change, slot);
   }
   return false;
 }
@@ -138,7 +143,7 @@ std::vector<std::shared_ptr<RevocableLoan>> Pool::reclaimableLoans() const {
   const std::lock_guard lock{mutex_};
   const TimePoint now = Clock::now();
   std::vector<std::shared_ptr<RevocableLoan>> loans;
-  for (const Slot* slot : slots_) {
+  for (const Slot* slot : slots_.all()) {
     const SlotRecord& record = *slot->record;
     if (record.overdue && record.lastSeen.loans() == slot->peek().loans() &&
         passed(now - record.unchangedSince, settings_.reclaimAfter)) {

@@ -1,0 +1,56 @@
+#include "calls/call_context.hpp"
+
+namespace hads::detail {
+
+CallContext::CallContext(std::shared_ptr<Runtime> sourceRuntime,
+                         std::shared_ptr<const Router> sourceRouter,
+                         std::shared_ptr<OutlierDetector> detector, const Config& config)
+    : router{std::move(sourceRouter)},
+      runtime{std::move(sourceRuntime)},
+      outliers{std::move(detector)},
+      commitTable{config.commitTable.empty()
+                      ? nullptr
+                      : std::make_unique<CommitTable>(config.commitTable, config.commitRetention)},
+      suspectAfter{config.health.suspectAfter},
+      multiPrimary{config.multiPrimary},
+      hedging{config.health.hedging} {}
+
+bool CallContext::takeRetry() {
+  const std::lock_guard lock{mutex_};
+  return retries_.take(Clock::now(), successes_);
+}
+
+CallContext::HedgePermit CallContext::permitHedge(StatementKey statement, bool suspected,
+                                                  bool free) {
+  std::unique_lock lock{mutex_};
+  if (!suspected && hedged_.contains(statement)) return {};
+  if (!free && !hedges_.take(Clock::now(), successes_)) return {.budgetSpent = true};
+  const auto entry = hedged_.insert(statement);
+  lock.unlock();
+  return {.held = {this, [self = shared_from_this(), entry](const void* /*context*/) {
+                     const std::lock_guard guard{self->mutex_};
+                     self->hedged_.erase(entry);
+                   }}};
+}
+
+void CallContext::refundHedge() {
+  const std::lock_guard lock{mutex_};
+  hedges_.refund();
+}
+
+Status CallContext::status() const {
+  Status status = router->topology().status();
+  status.readRetries = counters.readRetries;
+  status.writeRetries = counters.writeRetries;
+  status.retriesRefused = counters.retriesRefused;
+  status.unavailable = counters.unavailable;
+  status.shed = counters.shed;
+  status.unknownOutcomes = counters.unknownOutcomes;
+  status.hedges = counters.hedges;
+  status.hedgesWon = counters.hedgesWon;
+  status.hedgesRefused = counters.hedgesRefused;
+  status.eventsDropped = runtime->events().leftOut();
+  return status;
+}
+
+}  // namespace hads::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "base/budget.hpp"
+#include "calls/commit_table.hpp"
+#include "cluster/outlier_detector.hpp"
+#include "routing/router.hpp"
+
+namespace hads::detail {
+
+/// What all calls on one data source share: its parts, budgets and counters. Safe from any thread.
+class CallContext : public std::enable_shared_from_this<CallContext> {
+ public:
+  CallContext(std::shared_ptr<Runtime> sourceRuntime, std::shared_ptr<const Router> sourceRouter,
+              std::shared_ptr<OutlierDetector> detector, const Config& config);
+
+  const std::shared_ptr<const Router> router;
+  const std::shared_ptr<Runtime> runtime;
+  const std::shared_ptr<OutlierDetector> outliers;
+  /// Null if there is none.
+  const std::unique_ptr<CommitTable> commitTable;
+  const Duration suspectAfter;
+  const bool multiPrimary;
+  const bool hedging;
+
+  /// How long the work of calls with a timeout takes, by the place that they are made from. A time
+  /// is soon forgotten, so that no call is refused for good.
+  LatencyTable workTimes{{.capacity = 256, .window = 64, .memory = std::chrono::seconds{5}}};
+
+  /// As in `Status`.
+  struct Counters {
+    std::atomic<std::uint64_t> readRetries{0};
+    std::atomic<std::uint64_t> writeRetries{0};
+    std::atomic<std::uint64_t> retriesRefused{0};
+    std::atomic<std::uint64_t> unavailable{0};
+    std::atomic<std::uint64_t> shed{0};
+    std::atomic<std::uint64_t> unknownOutcomes{0};
+    std::atomic<std::uint64_t> hedges{0};
+    std::atomic<std::uint64_t> hedgesWon{0};
+    std::atomic<std::uint64_t> hedgesRefused{0};
+  };
+  alignas(64) Counters counters;
+
+  /// A call has run statements and succeeded, which refills the budgets. Relaxed: it is only
+  /// counted.
+  void countSuccess() noexcept { successes_.fetch_add(1, std::memory_order_relaxed); }
+  bool takeRetry();
+
+  struct HedgePermit {
+    /// Null if the hedge may not start. The hedge counts as running for as long as this is kept.
+    std::shared_ptr<const void> held{};
+    bool budgetSpent = false;
+  };
+  /// Unless its node is `suspected`, one hedge of a statement runs at a time: if that is slow too,
+  /// the statement is slow everywhere, and more would only add load. A `free` one needs no budget.
+  HedgePermit permitHedge(StatementKey statement, bool suspected, bool free);
+  void refundHedge();
+
+  Status status() const;
+
+ private:
+  alignas(64) std::atomic<std::uint64_t> successes_{0};
+  std::mutex mutex_;
+  Budget retries_{{.capacity = 10, .perSuccess = 0.1, .perSecond = 1}};
+  Budget hedges_{{.capacity = 16, .perSuccess = 0.01, .perSecond = 1}};
+  std::multiset<StatementKey> hedged_;
+};
+
+}  // namespace hads::detail

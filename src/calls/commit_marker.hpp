@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "calls/call.hpp"
+
+namespace hads::detail {
+
+/// The row that one `write` puts in the commit table. If a COMMIT gets no answer, inserting the
+/// same row again tells whether it was applied.
+class CommitMarker {
+ public:
+  explicit CommitMarker(Call& call) noexcept : call_{call}, table_{*call.context.commitTable} {}
+
+  /// Begins the transaction, with the marker as its first statement. False if that shows a lost
+  /// COMMIT to have been applied: the transaction then only confirms it, and the work must not run.
+  bool begin(Connection& connection);
+  void committed() { settle("it was applied, so its first result stands"); }
+  /// Call it from the handler of the COMMIT's `OutcomeUnknown`.
+  void commitLost();
+  /// The error of a COMMIT that carried the marker and may have been applied. Null if there is
+  /// none.
+  const OutcomeUnknown* inDoubt() const noexcept { return inDoubt_ ? &*inDoubt_ : nullptr; }
+
+ private:
+  void beginTransaction(Connection& connection) const;
+  CommitTable::Insertion createTable(Connection& connection);
+  void confirm(Connection& connection);
+  void settle(std::string_view outcome);
+
+  Call& call_;
+  const CommitTable& table_;
+  CommitTable::Marker marker_;
+  std::optional<OutcomeUnknown> inDoubt_;
+  bool wasInDoubt_ = false;
+};
+
+/// Has old markers deleted in the background, if it is time, on the node that has just taken a
+/// write.
+void pruneIfDue(CallContext& context, const std::shared_ptr<Node>& node);
+
+}  // namespace hads::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "calls/statement_copy.hpp"
+
+namespace hads::detail {
+
+/// Hedges the statements of one `read`: when one is far later than usual, a copy goes to a second
+/// node. The first keeps running, so an honest slow query is never cut. For the call's thread.
+class Hedger {
+ public:
+  /// What a hedge must keep to. It lasts as long as the call.
+  struct Constraints {
+    /// The nodes on which the call has failed.
+    std::vector<std::shared_ptr<Pool>> avoided{};
+    Positions positions{};
+    /// The work has lost a link and may be what crashed that server, so the primary is spared it.
+    bool replicasOnly = false;
+  };
+
+  explicit Hedger(Call& call) noexcept : call_{call} {}
+
+  /// Null until the call has had to leave its fast path.
+  const Constraints* constraints = nullptr;
+
+  void statementStarted(const PortableStatement& statement) noexcept {
+    statement_ = &statement;
+    if (hedge_) [[unlikely]]
+      hedge_.reset();
+    hedgeAt_ = {};
+    won_ = refused_ = false;
+    call_.adviseAt = kNever;
+  }
+  /// Starts the hedge when it is due, and sets when to be asked again. True once the hedge's answer
+  /// should be used. With a `silent` node that is as soon as there is one.
+  bool hedgeHasWon(TimePoint now, bool silent) noexcept;
+  /// If the hedge won on the work's first statement, moves `connection` to the hedge's session and
+  /// gives its result. After a later one the work must run again, so as not to mix two nodes' data.
+  bool takeResult(Connection& connection, ResultWriter& out) noexcept;
+  void statementEnded(bool succeeded) noexcept;
+
+  /// The hedge of the last statement, if it had one.
+  std::shared_ptr<StatementCopy> takeLastHedge() noexcept { return std::move(hedge_); }
+
+ private:
+  TimePoint firstHedgeTime(const Node& node) const;
+  void startHedge(const Node& node, TimePoint now);
+  void noteWin(Node& node, TimePoint now);
+
+  Call& call_;
+  /// Null between statements.
+  const PortableStatement* statement_ = nullptr;
+  /// After `takeResult` it holds the connection that lost, which goes back with it.
+  std::shared_ptr<StatementCopy> hedge_;
+  /// Zero until it has been worked out.
+  TimePoint hedgeAt_{};
+  bool won_ = false;
+  bool refused_ = false;
+  bool refundable_ = false;
+  int reruns_ = 0;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <source_location>
+#include <stop_token>
+#include <string>
+
+#include "calls/token_check.hpp"
+
+namespace hads::detail {
+
+/// A copy of a statement that a worker runs on another node: a hedge, or an outlier's trial. Safe
+/// from any thread. It holds its connection until it is destroyed.
+class StatementCopy final : public CallScope, public std::enable_shared_from_this<StatementCopy> {
+ public:
+  enum class State { waiting, running, succeeded, failed };
+
+  struct Terms {
+    std::shared_ptr<Node> node{};
+    std::source_location where{};
+    /// For the whole of it, and for the statement alone. Zero is no limit for the statement.
+    TimePoint deadline = kNever;
+    Duration timeout{};
+    /// The writes that the node must have.
+    Positions positions{};
+    TokenFacts facts{};
+    /// Runs on the worker once the state is final, and is then destroyed.
+    std::function<void(const StatementCopy&)> whenEnded{};
+  };
+
+  /// Use `start`.
+  StatementCopy(const PortableStatement& statement, Terms terms);
+  static std::shared_ptr<StatementCopy> start(Runtime& runtime, const PortableStatement& statement,
+                                              Terms terms);
+
+  const std::shared_ptr<Node>& node() const noexcept { return terms_.node; }
+  State state() const noexcept { return state_; }
+  /// When it was sent. `kNever` if it has not been.
+  TimePoint sentAt() const noexcept { return sentAt_; }
+
+  // Once it has succeeded, these belong to whoever started it.
+  Duration elapsed() const noexcept { return elapsed_; }
+  ResultWriter& result() noexcept { return result_; }
+  Connection& connection() noexcept { return *connection_; }
+
+  /// Nobody needs its result any more. If it has been sent, it may run until `cancelAt`, since most
+  /// end by themselves and a cancel costs a login.
+  void abandon(TimePoint cancelAt) noexcept;
+
+ private:
+  void run(const std::stop_token& closing) noexcept;
+  /// False if the node lacks a write.
+  bool borrowAndSend();
+  Advice advise(TimePoint now) noexcept override;
+
+  Terms terms_;
+  const std::string sql_;
+  Cells values_;
+  std::stop_source stopping_;
+  const std::stop_token stopToken_ = stopping_.get_token();
+  std::atomic<State> state_{State::waiting};
+  std::atomic<TimePoint> sentAt_{kNever};
+  std::atomic<TimePoint> cancelAt_{kNever};
+  Duration elapsed_{};
+  ResultWriter result_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,128 @@
+#include "calls/token_check.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "calls/write_token.hpp"
+
+namespace hads::detail {
+namespace {
+
+bool hasWrite(const ServerStatus& server, const Pool& pool, const std::string& position,
+              const TokenFacts& facts) {
+  const bool primary = server.writable && facts.isWriter;
+  if (position.empty() || server.position.empty()) return primary;
+  const Reach reach = pool.connector().driver().compare(server.position, position);
+  // A replica that still follows an old primary may have a write that the cluster has lost.
+  if (!primary) return reach == Reach::reached && server.epoch >= facts.primaryEpoch;
+  if (reach != Reach::lost) return reach != Reach::behind;
+  const std::string& name = pool.host().nodeName;
+  throw WriteLost{
+      fmt::format("a failover lost the token's write: the primary, {}, went on without it", name),
+      name};
+}
+
+class TokenBorrow {
+ public:
+  TokenBorrow(Call& call, bool readOnly, TimePoint waitUntil, const Positions& positions,
+              std::shared_ptr<Pool>& failedOn)
+      : call_{call},
+        terms_{call.termsFor(readOnly, waitUntil)},
+        positions_{positions},
+        failedOn_{failedOn} {}
+
+  Connection run(RouteRequest request) {
+    const TimePoint started = Clock::now();
+    RouteRequest ofPrimary = request;
+    ofPrimary.access = Access::write;
+    ofPrimary.avoided = {};
+    if (std::ranges::any_of(positions_, &std::string::empty)) request = ofPrimary;
+    // It grows, so that a read gets its turn even in a long queue for the primary.
+    for (Duration patience = std::chrono::milliseconds{20};;
+         patience = std::min<Duration>(2 * patience, std::chrono::minutes{1})) {
+      // The others may be exhausted for good, while the one that was behind catches up.
+      if (auto connection = ask(request, behind_ ? patience : Duration::max())) {
+        return std::move(*connection);
+      }
+      const std::shared_ptr<Pool> behind = behind_;
+      if (request.access != Access::write) {
+        if (auto connection = ask(ofPrimary, patience)) return std::move(*connection);
+      }
+      behind_ = behind;
+      request.avoided = {&behind_, behind_ ? 1U : 0U};
+      call_.pause(std::min(tokenPause(Clock::now() - started), terms_.deadline - Clock::now()));
+      if (Clock::now() >= terms_.deadline) {
+        throw Unavailable{"no node that could serve the call had the token's write in time"};
+      }
+    }
+  }
+
+ private:
+  /// Nothing if no connection came within `patience`, or its node is behind.
+  std::optional<Connection> ask(const RouteRequest& request, Duration patience) {
+    std::optional<Connection> connection;
+    {
+      RoutedBorrow borrow{call_.router(), request, terms_};
+      connection =
+          patience == Duration::max() ? borrow.await() : borrow.awaitUntil(Clock::now() + patience);
+      call_.lender = borrow.lender();
+    }
+    behind_ = connection ? call_.lender->shared_from_this() : nullptr;
+    if (!connection) return std::nullopt;
+    call_.attach(*connection);
+    try {
+      const TokenFacts facts = tokenFactsOf(*call_.router().table().snapshot(), *behind_);
+      if (!hasWrites(*connection, *behind_, positions_, facts)) return std::nullopt;
+    } catch (...) {
+      failedOn_ = behind_;
+      throw;
+    }
+    ConnectionAccess::setScope(*connection, nullptr);
+    return connection;
+  }
+
+  Call& call_;
+  const BorrowTerms terms_;
+  const Positions& positions_;
+  std::shared_ptr<Pool>& failedOn_;
+  /// The pool that was asked last, if it gave a connection.
+  std::shared_ptr<Pool> behind_;
+};
+
+}  // namespace
+
+Positions positionsOf(const WriteToken* one, const WriteToken* other) {
+  Positions positions;
+  for (const WriteToken* token : {one, other == one ? nullptr : other}) {
+    if (token != nullptr && !token->text().empty()) positions.push_back(positionOf(*token));
+  }
+  return positions;
+}
+
+TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept {
+  const NodeRanks* const ranks = snapshot.ranksOf(pool);
+  // Of a node that is no longer listed, nothing is trusted.
+  return {snapshot.isWriter(pool), ranks != nullptr ? ranks->primaryEpoch : UINT64_MAX};
+}
+
+bool hasWrites(Connection& connection, const Pool& pool, const Positions& positions,
+               const TokenFacts& facts) {
+  if (positions.empty()) return true;
+  const ServerStatus server = ConnectionAccess::probe(connection);
+  return std::ranges::all_of(positions, [&](const std::string& position) {
+    return hasWrite(server, pool, position, facts);
+  });
+}
+
+Duration tokenPause(Duration waited) noexcept {
+  return std::clamp<Duration>(waited / 4, std::chrono::milliseconds{5},
+                              std::chrono::milliseconds{500});
+}
+
+Connection borrowWithWrites(Call& call, RouteRequest request, bool readOnly, TimePoint waitUntil,
+                            const Positions& positions, std::shared_ptr<Pool>& failedOn) {
+  return TokenBorrow{call, readOnly, waitUntil, positions, failedOn}.run(request);
+}
+
+}  // namespace hads::detail

@@ -1,0 +1,154 @@
+#include "cluster/cluster_state.hpp"
+
+#include <fmt/format.h>
+
+#include <tuple>
+
+#include "base/text.hpp"
+#include "base/unique_number.hpp"
+
+namespace hads::detail {
+namespace {
+
+auto routingFieldsOf(const ServerStatus& server) {
+  return std::tie(server.writable, server.identity, server.cluster, server.epoch,
+                  server.refusesSerializable, server.serializableByDefault);
+}
+
+/// Whether the routes are the same after either observation.
+bool routesAlike(const Observation& one, const Observation& other) {
+  if (one.verdict != other.verdict || one.current != other.current ||
+      one.lastError.empty() != other.lastError.empty()) {
+    return false;
+  }
+  if (!one.server || !other.server) return !one.server && !other.server;
+  return routingFieldsOf(*one.server) == routingFieldsOf(*other.server);
+}
+
+}  // namespace
+
+std::optional<bool> withinLimit(const Lag& lag, Duration maxLag) {
+  if (maxLag == Duration::zero()) return true;
+  if (!lag.value) return std::nullopt;
+  return *lag.value <= maxLag;
+}
+
+std::string_view whyExcluded(WriteRole role) noexcept {
+  if (role == WriteRole::stale) return "it is writable, but a later primary has replaced it";
+  if (role != WriteRole::diverged) return {};
+  return "it has role=replica, but was promoted and no longer follows the primary";
+}
+
+ClusterState::ClusterState(const Settings& settings)
+    : settings_{settings},
+      election_{settings.multiPrimary},
+      term_{.history = std::make_shared<LogHistory>(settings.probeInterval)} {}
+
+bool ClusterState::learn(const Member& node, Observation seen, std::string blocked,
+                         std::optional<MeasuredLag> lag) {
+  NodeFacts& facts = *node.facts;
+  if (seen.sequence < facts.seen.sequence) return false;
+  bool news = electionPending_ || !routesAlike(facts.seen, seen) || facts.blocked != blocked;
+  facts.seen = std::move(seen);
+  facts.blocked = std::move(blocked);
+  if (lag && lag->term == term_.number) {
+    news =
+        news || withinLimit(lag->lag, settings_.maxLag) != withinLimit(facts.lag, settings_.maxLag);
+    reportLag(node, lag->lag);
+    facts.lag = std::move(lag->lag);
+    facts.lagTerm = lag->term;
+  }
+  if (term_.nodeId == node.id && facts.seen.server && facts.seen.server->writable) {
+    // A copy, since other threads are measuring lag against the old one.
+    auto longer = std::make_shared<LogHistory>(*term_.history);
+    longer->add(*facts.seen.server, facts.seen.answeredAt);
+    term_.history = std::move(longer);
+  }
+  return news;
+}
+
+void ClusterState::reportLag(const Member& node, const Lag& lag) {
+  const NodeFacts& facts = *node.facts;
+  if (term_.number == 0 || facts.seen.writable()) return;
+  const std::optional<bool> fresh = withinLimit(lag, settings_.maxLag);
+  const bool first = facts.lagTerm != term_.number;
+  if (first ? fresh == true : fresh == withinLimit(facts.lag, settings_.maxLag)) return;
+  raise(fresh == true ? Severity::info : Severity::warning, EventKind::replicaLag, node.name,
+        lag.value ? fmt::format("{} behind the primary, {} maxLag", describe(*lag.value),
+                                fresh == true ? "within" : "so it gets no reads: that is over")
+                  : "its lag is unknown, so reads prefer the primary: " + lag.whyUnknown);
+}
+
+std::vector<std::size_t> ClusterState::elect(std::span<const Member> members, TimePoint now) {
+  std::vector<Candidate> candidates;
+  candidates.reserve(members.size());
+  for (const Member& node : members) {
+    candidates.push_back({node.name, node.role, node.addedAt, &node.facts->seen});
+  }
+  ElectionResult result = election_.hold(candidates, now);
+  for (std::size_t i = 0; i < members.size(); ++i) setWriteRole(members[i], result.writeRoles[i]);
+  electionPending_ = !result.awaited.empty();
+  if (result.whyNoPrimary != whyNoPrimary_) tieToReport_ = result.tied;
+  whyNoPrimary_ = std::move(result.whyNoPrimary);
+
+  std::vector<std::size_t> toProbe = std::move(result.awaited);
+  // A node that is starting is being probed already.
+  std::erase_if(toProbe, [&](std::size_t i) {
+    return members[i].facts->seen.verdict.state == NodeState::starting;
+  });
+  if (whyNoPrimary_.empty() && setPrimary(members[result.primary], candidates[result.primary])) {
+    // Their lag must be measured against the new primary.
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      if (i != result.primary) toProbe.push_back(i);
+    }
+  }
+  return toProbe;
+}
+
+void ClusterState::setWriteRole(const Member& node, WriteRole role) {
+  if (std::exchange(node.facts->writeRole, role) == role || whyExcluded(role).empty()) return;
+  raise(Severity::warning, EventKind::writesRefused, node.name,
+        fmt::format("{}; it gets no traffic", whyExcluded(role)));
+}
+
+bool ClusterState::setPrimary(const Member& node, const Candidate& candidate) {
+  if (!candidate.seen->server) return false;
+  const ServerStatus& server = *candidate.seen->server;
+  std::string key = serverKey(candidate);
+  if (key != term_.server && node.name != term_.nodeName) {
+    const bool first = term_.number == 0;
+    failovers_ += first ? 0 : 1;
+    raise(first ? Severity::info : Severity::warning, EventKind::primaryChanged, node.name,
+          first ? "it is writable, and takes the writes"
+                : "it is writable, and takes the writes in place of " + term_.nodeName);
+  }
+  // After a restart or a promotion, the log may lack positions that it once had.
+  const bool newTerm = key != term_.server || server.epoch != term_.epoch;
+  if (newTerm) {
+    auto history = std::make_shared<LogHistory>(settings_.probeInterval);
+    history->add(server, candidate.seen->answeredAt);
+    term_.history = std::move(history);
+    term_.number = uniqueNumber();
+  }
+  term_.nodeId = node.id;
+  term_.nodeName = node.name;
+  term_.server = std::move(key);
+  term_.epoch = server.epoch;
+  return newTerm;
+}
+
+void ClusterState::writeIsWaiting() {
+  if (std::exchange(tieToReport_, false)) {
+    raise(Severity::error, EventKind::writesRefused, {}, whyNoPrimary_);
+  }
+}
+
+void ClusterState::raise(Severity severity, EventKind kind, std::string_view node,
+                         std::string message) {
+  events_.push_back({.severity = severity,
+                     .kind = kind,
+                     .node = std::string{node},
+                     .message = std::move(message)});
+}
+
+}  // namespace hads::detail

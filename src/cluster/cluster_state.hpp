@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cluster/election.hpp"
+#include "cluster/lag.hpp"
+#include "hads/event.hpp"
+
+namespace hads::detail {
+
+/// All that is known of one node.
+struct NodeFacts {
+  Observation seen{};
+  /// Why its pool is empty and cannot connect, although the node answers probes.
+  std::string blocked{};
+  WriteRole writeRole = WriteRole::none;
+  Lag lag{.whyUnknown = "not measured yet"};
+  /// The number of the term whose primary `lag` was measured against.
+  std::uint64_t lagTerm = 0;
+  /// Why it is an outlier. Empty if it is none.
+  std::string outlier{};
+  std::uint64_t timesOutlier = 0;
+  /// The name of the cluster in which it was listed last.
+  std::string cluster{};
+};
+
+/// The time during which one run of one server is the primary.
+struct Term {
+  /// Zero until there has been a primary.
+  std::uint64_t number = 0;
+  std::uint64_t nodeId = 0;
+  std::string nodeName{};
+  /// As `serverKey` gives it.
+  std::string server{};
+  std::uint64_t epoch = 0;
+  std::shared_ptr<const LogHistory> history{};
+};
+
+/// One cluster's roles, primary and lag. Observations and the time go in; facts and events come
+/// out. It has no lock, thread or clock of its own.
+class ClusterState {
+ public:
+  struct Settings {
+    bool multiPrimary = false;
+    /// Zero for no limit.
+    Duration maxLag{};
+    Duration probeInterval{};
+  };
+  struct Member {
+    std::uint64_t id = 0;
+    std::string_view name{};
+    NodeFacts* facts = nullptr;
+    Role role = Role::automatic;
+    TimePoint addedAt{};
+  };
+  /// A replica's lag, worked out from the history of the term with that number.
+  struct MeasuredLag {
+    Lag lag;
+    std::uint64_t term = 0;
+  };
+
+  explicit ClusterState(const Settings& settings);
+
+  /// Takes in a node's latest observation. True if an election is due, or routes would change.
+  bool learn(const Member& node, Observation seen, std::string blocked,
+             std::optional<MeasuredLag> lag);
+  /// Sets each member's `writeRole`. Gives the places of the members that should be probed now.
+  std::vector<std::size_t> elect(std::span<const Member> members, TimePoint now);
+  /// A write is waiting for a primary. Only then are two writable servers worth an error, since
+  /// writable copies may well be meant for reading alone.
+  void writeIsWaiting();
+  /// The events since this was last called.
+  std::vector<Event> takeEvents() noexcept { return std::exchange(events_, {}); }
+
+  /// The present term or, while there is no primary, the last one.
+  const Term& term() const noexcept { return term_; }
+  /// Empty while there is a primary.
+  const std::string& whyNoPrimary() const noexcept { return whyNoPrimary_; }
+  /// One server is writable, and others must answer a probe before it can be trusted.
+  bool electionPending() const noexcept { return electionPending_; }
+  std::uint64_t failovers() const noexcept { return failovers_; }
+  /// Whether a later primary than that server has been seen.
+  bool outdated(const ServerStatus& server) const { return election_.outdated(server); }
+
+ private:
+  void reportLag(const Member& node, const Lag& lag);
+  void setWriteRole(const Member& node, WriteRole role);
+  /// True if that begins a new term.
+  bool setPrimary(const Member& node, const Candidate& candidate);
+  void raise(Severity severity, EventKind kind, std::string_view node, std::string message);
+
+  Settings settings_;
+  Election election_;
+  Term term_;
+  std::string whyNoPrimary_ = "no node has answered yet";
+  bool electionPending_ = false;
+  bool tieToReport_ = false;
+  std::uint64_t failovers_ = 0;
+  std::vector<Event> events_;
+};
+
+/// Whether a lag is within the limit. Nothing if that is not known.
+std::optional<bool> withinLimit(const Lag& lag, Duration maxLag);
+
+/// Why a node in that role gets no traffic but by name. Empty for the other roles.
+std::string_view whyExcluded(WriteRole role) noexcept;
+
+}  // namespace hads::detail
