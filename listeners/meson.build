@@ -1,1 +1,1 @@
-hads_sources += files('table.cpp')
+hads_sources += files('table.cpp', 'url_template.cpp')

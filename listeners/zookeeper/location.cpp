@@ -1,16 +1,14 @@
 #include "location.hpp"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
-#include <charconv>
-#include <cstdint>
 #include <vector>
 
 #include "base/ascii.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "hads/error.hpp"
+#include "listeners/url_template.hpp"
 
 namespace hads::detail::zookeeper {
 namespace {
@@ -106,22 +104,6 @@ void checkZnodeName(std::string_view name) {
   if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos ||
       hasRefusedCharacter(name))
     throw ConfigError{fmt::format("ZooKeeper does not accept '{}' as a name", printable(name))};
-}
-
-bool isPort(std::string_view text) noexcept {
-  std::uint16_t port = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
-  return error == std::errc{} && end == text.end() && port != 0;
-}
-
-bool isIpv6Address(std::string_view text) {
-  in6_addr address{};
-  return text.find('\0') == std::string_view::npos &&
-         inet_pton(AF_INET6, std::string{text}.c_str(), &address) == 1;
-}
-
-bool isPlainName(std::string_view text) noexcept {
-  return !text.empty() && !text.starts_with('.') && ascii::isWord(text, "-_.");
 }
 
 }  // namespace hads::detail::zookeeper

@@ -23,9 +23,4 @@ Location locate(const ZookeeperConfig& config);
 /// Throws `ConfigError` unless ZooKeeper accepts `name` as one segment of a path.
 void checkZnodeName(std::string_view name);
 
-bool isPort(std::string_view text) noexcept;
-bool isIpv6Address(std::string_view text);
-/// ASCII letters and digits, `-`, `_` and `.`, not beginning with a dot.
-bool isPlainName(std::string_view text) noexcept;
-
 }  // namespace hads::detail::zookeeper

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "hads/zookeeper.hpp"
+#include "listeners/url_template.hpp"
 
 namespace hads::detail::zookeeper {
 
@@ -26,18 +26,9 @@ class ZnodeFormat {
   const std::string& prefix() const noexcept { return prefix_; }
 
  private:
-  /// Literal text, then the value of `field` unless that is empty.
-  struct Piece {
-    std::string text;
-    std::string_view field;
-  };
-
-  static std::vector<Piece> takeApart(std::string_view urlTemplate);
-  std::string fillTemplate(const Properties& fields) const;
-
   std::string prefix_;
   std::string directory_;
-  std::vector<Piece> template_;
+  UrlTemplate template_;
 };
 
 /// Whether the key, after any prefix, says where a database is.
