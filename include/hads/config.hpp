@@ -109,6 +109,7 @@ enum class Origin {
 
 struct NodeConfig {
   std::string name{};
+  /// A URL with several hosts makes a node for each, named as in `db@host:port`.
   std::string url{};
   std::string username{};
   std::string password{};
@@ -164,9 +165,12 @@ struct ControlConfig {
 
 /// Everything that a `HighAvailableDataSource` is made from.
 struct Config {
-  /// Reads a `.properties` or JSON file and sets `listener` to follow it (or ZooKeeper, if the
-  /// file says so). Throws `ConfigError` with every fault found.
+  /// Reads a `.properties` or JSON file and sets `listener` to follow it (or ZooKeeper or DNS, if
+  /// the file says so). Throws `ConfigError` with every fault found.
   HADS_API static Config fromFile(const std::string& path);
+  /// Makes a node for each host of a URL or of libpq's `key=value` string. The text is taken
+  /// literally. Throws `ConfigError`.
+  HADS_API static Config fromUrl(std::string_view text);
 
   std::vector<NodeConfig> nodes{};
   /// Ready-made pools, each a node with the name, weight, group, priority and role that it was

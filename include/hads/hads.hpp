@@ -6,6 +6,7 @@
 #include "hads/connection.hpp"
 #include "hads/conversion.hpp"
 #include "hads/data_source.hpp"
+#include "hads/dns.hpp"
 #include "hads/driver.hpp"
 #include "hads/error.hpp"
 #include "hads/event.hpp"
