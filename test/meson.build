@@ -45,12 +45,17 @@ driver_suites = [
 
 foreach name, sources : test_suites
   if has_every_feature or name in driver_suites
+    # Only `scripts/test --all-servers` builds and runs clusters_NAME, the suite of clusters/NAME.
+    on_request = name.startswith('clusters_')
     suite = executable(
       name,
       sources,
       dependencies: [hads_internal_dep, test_support_dep, doctest_dep],
       override_options: test_options,
+      build_by_default: not on_request,
     )
-    test(name, suite, timeout: 600)
+    if not on_request
+      test(name, suite, timeout: 600)
+    endif
   endif
 endforeach
