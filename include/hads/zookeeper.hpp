@@ -11,8 +11,9 @@
 #include "hads/export.hpp"
 #include "hads/node_listener.hpp"
 
-// Nodes that announce themselves in ZooKeeper, in Druid's format: see docs/zookeeper.md. In a build
-// without ZooKeeper, both constructors throw a `ConfigError` that names the Meson option.
+// Nodes that announce themselves in ZooKeeper, in Druid's or Patroni's format: see
+// docs/zookeeper.md. In a build without ZooKeeper, both constructors throw a `ConfigError` that
+// names the Meson option.
 
 namespace hads {
 
@@ -40,6 +41,9 @@ struct ZookeeperConfig {
   /// How long after an outage a database that answers is kept without its znode. By default, two
   /// session timeouts.
   std::optional<Duration> gracePeriod{};
+  /// Who writes the znodes: `druid` for a register of hads or Druid, or `patroni` for the members
+  /// of a Patroni cluster, whose `path` is `/service/SCOPE/members`.
+  std::string format = "druid";
 };
 
 /// Follows the children of `ZookeeperConfig::path` on a thread of its own, through any outage.
