@@ -129,6 +129,15 @@ struct ServerStatus {
   bool refusesSerializable = false;
   /// A transaction of this user that names no level is serializable.
   bool serializableByDefault = false;
+  /// Why it should get no work although it answers, as when it has left its group. Else empty.
+  std::string whyUnfit{};
+  /// In spite of `whyUnfit`, it may serve when no other node can.
+  bool lastResort = false;
+  /// Names its synchronous group, such as a Galera cluster, whose members agree on every commit.
+  /// Several of them may be writable at once. Empty if it is in none.
+  std::string syncGroup{};
+  /// In seconds of Unix time, or zero. Of a group's writable members, the oldest takes the writes.
+  std::uint64_t startedAt = 0;
 };
 
 /// What a server says that one of its sessions is doing.
@@ -236,6 +245,9 @@ class HADS_API DriverConnection {
   /// For a connection through a pooler: a job that throws unless the pooler itself answers, even
   /// while all its server connections are busy. It runs as a canceller does. Empty by default.
   virtual std::function<void(Waiter&)> poolerCheck() const;
+  /// For a member of a `ServerStatus::syncGroup`: waits until this connection sees all that the
+  /// group has committed, and then describes the server. By default the same as `probe`.
+  virtual ServerStatus catchUp(Waiter& waiter);
 };
 
 /// Opens connections to one kind of database. Called from many threads at once.

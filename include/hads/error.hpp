@@ -90,6 +90,7 @@ enum class SqlErrorKind {
   interrupted,           ///< Stopped on the server, by a cancel request or its own time limit.
   transactionAborted,    ///< An earlier error has rolled the transaction back.
   serverFault,           ///< Corrupt data, an I/O error, or a lack of disk space or memory.
+  notReady,              ///< The server takes no work at present, as when it has left its group.
 };
 
 /// The database refused a statement.

@@ -188,6 +188,10 @@ ServerStatus ConnectionAccess::probe(Connection& connection) {
   return askDriver(SessionGuard{connection.use()}, &DriverConnection::probe);
 }
 
+ServerStatus ConnectionAccess::catchUp(Connection& connection) {
+  return askDriver(SessionGuard{connection.use()}, &DriverConnection::catchUp);
+}
+
 std::string ConnectionAccess::commitPosition(Connection& connection) {
   return askDriver(SessionGuard{connection.use()}, &DriverConnection::commitPosition);
 }

@@ -35,6 +35,8 @@ ServerStatus DriverConnection::probe(Waiter& waiter) {
   return {};
 }
 
+ServerStatus DriverConnection::catchUp(Waiter& waiter) { return probe(waiter); }
+
 std::string DriverConnection::commitPosition(Waiter&) { return {}; }
 
 bool DriverConnection::failedCleanly() const noexcept { return false; }

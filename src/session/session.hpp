@@ -143,6 +143,7 @@ struct ConnectionAccess {
   static void commit(Connection& connection);
   static void rollback(Connection& connection);
   static ServerStatus probe(Connection& connection);
+  static ServerStatus catchUp(Connection& connection);
   static std::string commitPosition(Connection& connection);
 };
 

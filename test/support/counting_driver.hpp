@@ -158,6 +158,7 @@ class CountingDriver final : public Driver, public std::enable_shared_from_this<
       return real_->activityOf(sessionId, waiter);
     }
     std::function<void(Waiter&)> poolerCheck() const override { return real_->poolerCheck(); }
+    ServerStatus catchUp(Waiter& waiter) override { return real_->catchUp(waiter); }
 
    private:
     Share share_;
