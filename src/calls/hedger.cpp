@@ -1,6 +1,7 @@
 #include "calls/hedger.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "calls/trial.hpp"
 
@@ -25,6 +26,12 @@ bool Hedger::hedgeHasWon(TimePoint now, bool silent) noexcept {
   if (!node || waited < earliest) return false;
   try {
     if (hedgeAt_ == TimePoint{}) hedgeAt_ = firstHedgeTime(*node);
+    // One more node is tried, unless the statement may be what broke the hedge's link.
+    if (hedge_ && hedge_->state() == StatementCopy::State::failed && !hedge_->linkBroke &&
+        failedOn_ == nullptr) {
+      failedOn_ = std::exchange(hedge_, nullptr)->node()->pool().get();
+      hedgeAt_ = now;
+    }
     if (!hedge_ && now >= hedgeAt_) startHedge(*node, now);
     if (!hedge_) {
       call_.adviseAt = std::max(call_.adviseAt, hedgeAt_);
@@ -46,36 +53,50 @@ TimePoint Hedger::firstHedgeTime(const Node& node) const {
     if (call_.nestedWrite || reruns_ >= kMostReruns) return kNever;
     // A win throws away the work so far, so the wait must have cost as much.
     delay = std::max(delay, statement_->started - call_.workStarted);
+    // The first node may yet answer in time, where a second run of the work could not.
+    if (after(statement_->started, 3 * delay) > call_.limit) return kNever;
   }
   return after(statement_->started, delay);
 }
 
-void Hedger::startHedge(const Node& node, TimePoint now) {
+bool Hedger::mayUse(const Pool& pool, const NodeRanks& ranks) const {
+  if (&pool == call_.lender || &pool == failedOn_) return false;
+  if (ranks.refusesSerializable && call_.options.isolation == Isolation::serializable) return false;
+  return constraints == nullptr ||
+         ((isReplica(ranks) || !constraints->replicasOnly) &&
+          std::ranges::count(constraints->avoided, &pool, &std::shared_ptr<Pool>::get) == 0);
+}
+
+std::shared_ptr<const void> Hedger::permitFor(const Node& node, StatementKey statement,
+                                              TimePoint now) {
   CallContext& context = call_.context;
-  const auto eligible = [this](const Pool& pool, const NodeRanks& ranks) {
-    if (&pool == call_.lender) return false;
-    return constraints == nullptr ||
-           ((isReplica(ranks) || !constraints->replicasOnly) &&
-            std::ranges::count(constraints->avoided, &pool, &std::shared_ptr<Pool>::get) == 0);
-  };
-  const bool outlier = context.outliers->isOutlier(node);
   const Router& router = call_.router();
-  const std::string_view target = router.targetOf(call_.options);
-  if (!router.hasReader(target, eligible, Rank::unstable)) {
+  if (!router.hasReader(router.targetOf(call_.options), std::bind_front(&Hedger::mayUse, this),
+                        Rank::unstable)) {
     hedgeAt_ = now + context.suspectAfter;
-    return;
+    return nullptr;
   }
-  const auto [permit, budgetSpent] =
-      context.permitHedge(statement_->key, outlier || context.outliers->hasStrikes(node), outlier);
-  if (budgetSpent && !std::exchange(refused_, true)) ++context.counters.hedgesRefused;
+  const bool outlier = context.outliers->isOutlier(node);
+  auto permit =
+      context.permitHedge(statement, outlier || context.outliers->hasStrikes(node), outlier);
+  if (permit.budgetSpent && !std::exchange(refused_, true)) ++context.counters.hedgesRefused;
+  refundable_ = !outlier;
+  return std::move(permit.held);
+}
+
+void Hedger::startHedge(const Node& node, TimePoint now) {
+  const auto permit = permitFor(node, statement_->key, now);
   if (!permit) return;
+  CallContext& context = call_.context;
+  const Router& router = call_.router();
   hedgeAt_ = kNever;
-  auto other = router.chooseReader(target, eligible, Rank::unstable);
+  auto other = router.chooseReader(router.targetOf(call_.options),
+                                   std::bind_front(&Hedger::mayUse, this), Rank::unstable);
   if (!other) return;
   const auto snapshot = router.table().snapshot();
   const NodeRanks* const ranks = snapshot->ranksOf(*other->pool());
   // The primary takes the replicas' reads only within the budget.
-  refundable_ = !outlier && ranks != nullptr && isReplica(*ranks);
+  refundable_ = refundable_ && ranks != nullptr && isReplica(*ranks);
   const TokenFacts facts = tokenFactsOf(*snapshot, *other->pool());
   hedge_ = StatementCopy::start(
       *context.runtime, *statement_,
@@ -93,7 +114,8 @@ void Hedger::noteWin(Node& node, TimePoint now) {
   CallContext& context = call_.context;
   won_ = true;
   ++context.counters.hedgesWon;
-  reruns_ += call_.statements > 1 ? 1 : 0;
+  leftByChoice_ = call_.statements > 1;
+  reruns_ += leftByChoice_ ? 1 : 0;
   const Duration waited = now - statement_->started;
   // The budget limits wasted work, and this was not wasted.
   if (refundable_ && context.outliers->isFarSlower(waited, hedge_->elapsed()))
@@ -105,8 +127,45 @@ bool Hedger::takeResult(Connection& connection, ResultWriter& out) noexcept {
   if (!won_ || call_.statements > 1) return false;
   out = std::move(hedge_->result());
   ConnectionAccess::exchangeSessions(connection, hedge_->connection());
+  // Filters saw nothing of the hedge. To them, the work changes connections here.
+  PoolHost& from = call_.lender->host();
   call_.lender = hedge_->node()->pool().get();
+  PoolHost& to = call_.lender->host();
+  from.tellFilters([&](Filter& filter) { filter.onReturn(from.nodeName); });
+  to.tellFilters([&](Filter& filter) { filter.onBorrow(to.nodeName, call_.where); });
   return true;
+}
+
+bool Hedger::shouldStartElsewhere(TimePoint now) noexcept {
+  if (!call_.hedges || statement_ != nullptr || call_.nestedWrite || slowStarter_) return false;
+  auto node = Node::of(*call_.lender);
+  const Duration waited =
+      now - std::min(call_.statements > 0 ? call_.lastStarted : call_.workStarted, now);
+  OutlierDetector& outliers = *call_.context.outliers;
+  if (!node || waited < outliers.earliestLate() + 3 * node->latency()) return false;
+  try {
+    if (call_.statements > 0 && (call_.lastStatement == 0 || !outliers.isOutlier(*node) ||
+                                 waited < call_.lastStarted - call_.workStarted ||
+                                 waited < outliers.lateAfter(*node, call_.lastStatement))) {
+      return false;
+    }
+    if (!permitFor(*node, 0, now)) return false;
+  } catch (...) {
+    return false;
+  }
+  slowStarter_ = std::move(node);
+  slowStart_ = waited;
+  leftByChoice_ = true;
+  return true;
+}
+
+void Hedger::workSucceeded() {
+  const auto peer = slowStarter_ ? Node::of(*call_.lender) : nullptr;
+  if (!peer || peer == slowStarter_) return;
+  OutlierDetector& outliers = *call_.context.outliers;
+  const Duration rerun = Clock::now() - std::min(call_.workStarted, Clock::now());
+  if (outliers.isFarSlower(slowStart_, rerun)) call_.context.refundHedge();
+  outliers.wasSlower(*slowStarter_, *peer, call_.lastStatement, slowStart_, rerun);
 }
 
 void Hedger::statementEnded(bool succeeded) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "calls/statement_copy.hpp"
@@ -30,6 +31,7 @@ class Hedger {
     if (hedge_) [[unlikely]]
       hedge_.reset();
     hedgeAt_ = {};
+    failedOn_ = nullptr;
     won_ = refused_ = false;
     call_.adviseAt = kNever;
   }
@@ -41,11 +43,23 @@ class Hedger {
   bool takeResult(Connection& connection, ResultWriter& out) noexcept;
   void statementEnded(bool succeeded) noexcept;
 
+  /// For a late wait that cannot be hedged. True, once in a call and within the budget, if the work
+  /// should begin again on another node: it has run no statement yet, as during a token's check,
+  /// or its node has become an outlier.
+  bool shouldStartElsewhere(TimePoint now) noexcept;
+  /// Blames the node that `shouldStartElsewhere` left, if there is one.
+  void workSucceeded();
+  /// Whether the attempt failed only because one of these functions preferred another node.
+  bool takeLeftByChoice() noexcept { return std::exchange(leftByChoice_, false); }
+
   /// The hedge of the last statement, if it had one.
   std::shared_ptr<StatementCopy> takeLastHedge() noexcept { return std::move(hedge_); }
 
  private:
   TimePoint firstHedgeTime(const Node& node) const;
+  bool mayUse(const Pool& pool, const NodeRanks& ranks) const;
+  /// Null if there is no other node or no budget.
+  std::shared_ptr<const void> permitFor(const Node& node, StatementKey statement, TimePoint now);
   void startHedge(const Node& node, TimePoint now);
   void noteWin(Node& node, TimePoint now);
 
@@ -56,6 +70,12 @@ class Hedger {
   std::shared_ptr<StatementCopy> hedge_;
   /// Zero until it has been worked out.
   TimePoint hedgeAt_{};
+  /// The node on which the statement's first hedge failed. Only ever compared.
+  const Pool* failedOn_ = nullptr;
+  /// The node that was left before the first statement, and how long the call had waited there.
+  std::shared_ptr<Node> slowStarter_;
+  Duration slowStart_{};
+  bool leftByChoice_ = false;
   bool won_ = false;
   bool refused_ = false;
   bool refundable_ = false;

@@ -51,8 +51,6 @@ class ReadCall final : public Call {
     Retry retry;
     Hedger::Constraints constraints;
     DoubtedError doubted{};
-    /// The server had closed the link before this attempt, so the work did not break it.
-    bool linkWasDead = false;
   };
 
   [[gnu::noinline]] void runSlowly(std::exception_ptr failure) {
@@ -83,8 +81,7 @@ class ReadCall final : public Call {
     try {
       attach(connection);
       connection_ = &connection;
-      attempts.linkWasDead =
-          attempts.retry.hasLostLink() && ConnectionAccess::hasHungUp(connection);
+      attempts.retry.attemptStarts(connection);
       runWork(connection);
     } catch (const Error&) {
       failedOn_ = lender->shared_from_this();
@@ -92,6 +89,7 @@ class ReadCall final : public Call {
     }
     succeeded();
     blameDoubtedNode(attempts.doubted);
+    hedger_.workSucceeded();
     if (options.token != nullptr) advanceToken(connection);
   }
 
@@ -125,6 +123,7 @@ class ReadCall final : public Call {
     const std::shared_ptr<Node> node = pool ? Node::of(*pool) : nullptr;
     attempts.request.preferred = nullptr;
     if (pool) avoid(attempts, pool);
+    if (hedger_.takeLeftByChoice()) attempts.retry.restartDeadline();
     if (failure == Failure::linkLost) noteLostLink(attempts, node);
     hedger_.takeLastHedge();
 
@@ -147,7 +146,7 @@ class ReadCall final : public Call {
   }
 
   void noteLostLink(Attempts& attempts, const std::shared_ptr<Node>& node) {
-    const bool broke = linkBroke && !attempts.linkWasDead;
+    const bool broke = attempts.retry.workBrokeLink();
     attempts.constraints.replicasOnly = attempts.constraints.replicasOnly || broke;
     if (const auto hedge = hedger_.takeLastHedge()) {
       // The statement has been there already, so no further node is put at risk.
@@ -179,6 +178,7 @@ class ReadCall final : public Call {
     const auto node = Node::of(*lender);
     const bool silent = node && node->monitor().verdict().silent;
     if (hedger_.hedgeHasWon(now, silent)) return Advice::hedgeWon;
+    if (hedger_.shouldStartElsewhere(now)) return Advice::move;
     return silent && shouldLeave(*node, now) ? Advice::move : Advice::keepWaiting;
   }
 

@@ -28,6 +28,7 @@ Duration randomPartOf(Duration longest) {
 void Retry::orThrow(FailedAttempt attempt, const OutcomeUnknown* inDoubt) {
   using Action = RetryDecision::Action;
   const std::exception_ptr error = std::current_exception();
+  const TimePoint failedAt = Clock::now();
   if (!deadline_) deadline_ = call_.endOfWait();
   attempt.isWrite = isWrite_;
   attempt.fromNestedCall = call_.isNestedFailure(error);
@@ -40,7 +41,7 @@ void Retry::orThrow(FailedAttempt attempt, const OutcomeUnknown* inDoubt) {
 
   RetryDecision decision = decideRetry(attempt);
   pause_ = randomPartOf(decision.longestPause);
-  attempt.timeLeft = Clock::now() + pause_ < *deadline_;
+  attempt.timeLeft = failedAt + pause_ <= *deadline_;
   if (attempt.timeLeft && decision.action == Action::runAgainFromBudget) {
     attempt.budgetLeft = call_.context.takeRetry();
     if (!attempt.budgetLeft) ++call_.context.counters.retriesRefused;
@@ -72,8 +73,19 @@ void Retry::pauseIfDue() {
   if (pause_ > Duration::zero()) call_.pause(std::exchange(pause_, {}));
 }
 
+void Retry::attemptStarts(Connection& connection) {
+  linkWasDead_ = timesOf(Failure::linkLost) > 0 && ConnectionAccess::hasHungUp(connection);
+  for (Exposure& earlier : exposures_) {
+    earlier.crashed = earlier.node->monitor().crashedSince(earlier.since);
+  }
+}
+
 void Retry::noteExposure(std::shared_ptr<Node> node, TimePoint since, bool linkBroke) {
-  if (node) exposures_.push_back({std::move(node), since, linkBroke});
+  if (!node) return;
+  // A crash from now on belongs to this attempt, and must not count for an earlier one too.
+  std::erase_if(exposures_,
+                [&](const Exposure& earlier) { return earlier.node == node && !earlier.crashed; });
+  exposures_.push_back({std::move(node), since, linkBroke});
 }
 
 int Retry::countCrashes() {

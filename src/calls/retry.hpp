@@ -21,8 +21,13 @@ class Retry {
   /// When the wait for the next connection must end. Without a timeout, all the attempts after the
   /// first failure share one `maxWait`.
   TimePoint deadline() const { return deadline_ ? *deadline_ : call_.endOfWait(); }
-  bool hasFailed() const noexcept { return deadline_.has_value(); }
-  bool hasLostLink() const noexcept { return timesOf(Failure::linkLost) > 0; }
+  /// The attempt was left by choice, for a better node, so it has used up none of that time.
+  void restartDeadline() noexcept { deadline_.reset(); }
+
+  /// An attempt is about to run the work on `connection`.
+  void attemptStarts(Connection& connection);
+  /// Whether the attempt's link broke while the work was using it, and not before.
+  bool workBrokeLink() const noexcept { return call_.linkBroke && !linkWasDead_; }
 
   /// The work was running on that node at `since`, and may have crashed its server.
   void noteExposure(std::shared_ptr<Node> node, TimePoint since, bool linkBroke);
@@ -56,6 +61,7 @@ class Retry {
   std::array<int, static_cast<std::size_t>(Failure::other) + 1> times_{};
   std::vector<Exposure> exposures_;
   Duration pause_{};
+  bool linkWasDead_ = false;
 };
 
 }  // namespace hads::detail

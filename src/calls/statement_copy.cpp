@@ -41,8 +41,14 @@ bool StatementCopy::borrowAndSend() {
   Pool& pool = *terms_.node->pool();
   std::uint32_t hint = 0;
   const TimePoint waitUntil = std::min(deadline, after(Clock::now(), pool.host().settings.maxWait));
-  connection_ = std::make_unique<Connection>(
-      PoolBorrow{pool, {true, terms_.where, waitUntil, stop}, hint}.await());
+  connection_ = std::make_unique<Connection>(PoolBorrow{pool,
+                                                        {.readOnly = true,
+                                                         .where = terms_.where,
+                                                         .deadline = waitUntil,
+                                                         .stop = stop,
+                                                         .tellsFilters = false},
+                                                        hint}
+                                                 .await());
   ConnectionAccess::setScope(*connection_, this);
   connection_->setTimeout(terms_.timeout);
   State waiting = State::waiting;

@@ -34,6 +34,8 @@ class TokenBorrow {
 
   Connection run(RouteRequest request) {
     const TimePoint started = Clock::now();
+    const auto failed = request.avoided;
+    std::vector<std::shared_ptr<Pool>> avoided;
     RouteRequest ofPrimary = request;
     ofPrimary.access = Access::write;
     ofPrimary.avoided = {};
@@ -50,7 +52,10 @@ class TokenBorrow {
         if (auto connection = ask(ofPrimary, patience)) return std::move(*connection);
       }
       behind_ = behind;
-      request.avoided = {&behind_, behind_ ? 1U : 0U};
+      // The nodes on which the call has failed come last, and so are avoided most.
+      avoided.assign(behind_ ? 1 : 0, behind_);
+      avoided.insert(avoided.end(), failed.begin(), failed.end());
+      request.avoided = avoided;
       call_.pause(std::min(tokenPause(Clock::now() - started), terms_.deadline - Clock::now()));
       if (Clock::now() >= terms_.deadline) {
         throw Unavailable{"no node that could serve the call had the token's write in time"};

@@ -28,6 +28,8 @@ class WriteCall final : public Call {
         attempt();
         break;
       } catch (...) {
+        // A thread that is cancelled unwinds with something that is no exception.
+        if (!std::current_exception()) throw;
         afterFailure();
       }
     }
@@ -43,7 +45,7 @@ class WriteCall final : public Call {
     node_ = Node::of(*lender);
     borrowedAt_ = Clock::now();
     attach(connection);
-    linkWasDead_ = retry_.hasLostLink() && ConnectionAccess::hasHungUp(connection);
+    retry_.attemptStarts(connection);
     try {
       if (begin(connection)) work_.run(work_.callable, connection);
       commit(connection);
@@ -99,7 +101,7 @@ class WriteCall final : public Call {
     const Failure failure = classify(std::current_exception());
     const bool commitLost = failure == Failure::outcomeUnknown && committingSince_ != kNever;
     const bool ownError = !isNestedFailure(std::current_exception());
-    if (failure == Failure::linkLost && linkBroke && !linkWasDead_)
+    if (failure == Failure::linkLost && retry_.workBrokeLink())
       retry_.noteExposure(node_, workStarted, true);
     linkBroke = false;
     if ((failure == Failure::outcomeUnknown && ownError) || committedEarly) mayHaveCommitted();
@@ -177,7 +179,6 @@ class WriteCall final : public Call {
   std::shared_ptr<Node> node_;
   TimePoint borrowedAt_;
   TimePoint committingSince_ = kNever;
-  bool linkWasDead_ = false;
 };
 
 }  // namespace

@@ -67,6 +67,10 @@ void Node::watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept {
 
 void Node::readEnded(const ReadReport& report) noexcept { outliers_->readEnded(*this, report); }
 
+bool Node::readIsLate(StatementKey statement, Duration waited) noexcept {
+  return outliers_->compareWithPeer(*this, {statement, waited});
+}
+
 bool Node::answersProbes() const noexcept { return monitor_->verdict().answering; }
 
 void Node::troubleSeen() noexcept { monitor_->probeSoon(); }

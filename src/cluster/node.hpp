@@ -66,6 +66,7 @@ class Node final : public TrafficObserver,
   void writeRefused() noexcept override;
   void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept override;
   void readEnded(const ReadReport& report) noexcept override;
+  bool readIsLate(StatementKey statement, Duration waited) noexcept override;
   void troubleSeen() noexcept override;
   bool answersProbes() const noexcept override;
 

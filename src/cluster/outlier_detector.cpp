@@ -70,30 +70,39 @@ void OutlierDetector::readEnded(Node& node, const ReadReport& report) {
       times_.add(keyOf(node, kNewStatements), report.elapsed, now);
     }
   }
-  if (detects_ && !report.comparedByCall && (report.serverFault || report.elapsed >= earliestLate_))
-    compareWithPeer(node, report, now);
+  if (!report.compared) compareWithPeer(node, report);
 }
 
-void OutlierDetector::compareWithPeer(Node& node, const ReadReport& report, TimePoint now) {
+bool OutlierDetector::compareWithPeer(Node& node, const ReadReport& report) {
   constexpr unsigned kFewestSamples = 8;
   constexpr Duration kOldestEvidence = std::chrono::seconds{5};
+  if (!detects_ || (!report.serverFault && report.elapsed < earliestLate_)) return false;
   const auto topology = topology_.lock();
   const auto peer = topology ? topology->peerOf(node) : nullptr;
-  if (!peer) return;
+  if (!peer) return false;
+  const TimePoint now = Clock::now();
   const LatencyTable::Found there = times_.find(keyOf(*peer, report.statement), now);
-  if (there.profile.samples() < kFewestSamples || there.lastSample < now - kOldestEvidence) return;
+  const auto usual = there.profile.tail(kTailShare);
+  if (!usual || there.profile.samples() < kFewestSamples ||
+      there.lastSample < now - kOldestEvidence)
+    return false;
   if (report.serverFault) {
     failedAlone(node, *peer, report.statement, "a fault of the server");
-  } else if (const auto usual = there.profile.tail(kTailShare)) {
-    wasSlower(node, *peer, report.statement, report.elapsed, *usual);
+    return true;
   }
+  wasSlower(node, *peer, report.statement, report.elapsed, *usual);
+  return isFarSlower(report.elapsed, *usual);
 }
 
 void OutlierDetector::wasSlower(Node& node, const Node& peer, StatementKey statement,
                                 Duration elapsed, Duration peerElapsed) {
   const auto topology = topology_.lock();
+  if (!isFarSlower(elapsed, peerElapsed) || !topology) return;
   // Replicas that turn slow one after another are overloaded, and would overload the primary too.
-  if (!isFarSlower(elapsed, peerElapsed) || !topology || topology->isLastSoundReplica(node)) return;
+  // So the last one stays, for as long as the statement still ends there.
+  const TimePoint now = Clock::now();
+  const bool stillServes = times_.find(keyOf(node, statement), now).lastSample > now - elapsed;
+  if (stillServes && topology->isLastSoundReplica(node)) return;
   strike(node, peer, statement,
          fmt::format("a statement that takes {} on {} waited {} here", describe(peerElapsed),
                      peer.name(), describe(elapsed)));

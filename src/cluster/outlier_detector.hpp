@@ -36,6 +36,8 @@ class OutlierDetector : public std::enable_shared_from_this<OutlierDetector> {
   // Evidence
 
   void readEnded(Node& node, const ReadReport& report);
+  /// Judges a statement by how it has gone on a peer lately. True if that went far better.
+  bool compareWithPeer(Node& node, const ReadReport& report);
   /// `peer` took `peerElapsed` for a statement that had waited `elapsed` on `node`.
   void wasSlower(Node& node, const Node& peer, StatementKey statement, Duration elapsed,
                  Duration peerElapsed);
@@ -63,7 +65,6 @@ class OutlierDetector : public std::enable_shared_from_this<OutlierDetector> {
 
  private:
   std::optional<Duration> usualTime(const Node& node, StatementKey statement, TimePoint now);
-  void compareWithPeer(Node& node, const ReadReport& report, TimePoint now);
   void strike(Node& node, const Node& peer, StatementKey statement, std::string_view evidence);
   void checkUntriedAt(TimePoint when, const std::shared_ptr<Node>& node);
   /// Under the lock. An empty `reason` returns the node to service.

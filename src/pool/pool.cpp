@@ -113,7 +113,9 @@ Connection Pool::lendGuarded(Slot& slot, const BorrowTerms& terms) {
   std::ptrdiff_t told = 0;
   std::shared_ptr<RevocableLoan> loan;
   try {
+    slot.session->seenByFilters = terms.tellsFilters;
     for (const auto& filter : host_->filters) {
+      if (!terms.tellsFilters) break;
       filter->onBorrow(host_->nodeName, terms.where);
       ++told;
     }
@@ -179,7 +181,7 @@ void Pool::takeBack(Slot& slot, bool used) noexcept {
   }
   if (condition == Session::Condition::clean && slot.release(slot.peek())) return;
 
-  if (guarded_) host_->tellFilters([this](Filter& filter) { filter.onReturn(host_->nodeName); });
+  if (guarded_) tellOfReturn(slot);
   Change change{*this};
   slot.word = slot.peek().with(SlotWord::held);
   if (settings_.maxUses &&
@@ -199,6 +201,11 @@ void Pool::takeBack(Slot& slot, bool used) noexcept {
   } else {
     dispatch(change, slot);
   }
+}
+
+void Pool::tellOfReturn(const Slot& slot) noexcept {
+  if (!slot.session->seenByFilters) return;
+  host_->tellFilters([this](Filter& filter) { filter.onReturn(host_->nodeName); });
 }
 
 void Pool::putBack(Slot& slot) noexcept {

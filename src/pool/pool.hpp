@@ -26,6 +26,8 @@ struct BorrowTerms {
   const std::stop_token* stop = nullptr;
   /// If set, asked during a validation: false if the borrower is better off at another pool.
   const std::function<bool(const Pool&)>* wanted = nullptr;
+  /// False for a hedge or a trial.
+  bool tellsFilters = true;
 };
 
 /// One node's connections. Safe from any thread. It keeps itself alive until it is closed and its
@@ -128,6 +130,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool passesValidation(Slot& slot, TimePoint deadline, const std::stop_token& stop,
                         const std::function<bool(const Pool&)>* wanted = nullptr);
   Connection lendGuarded(Slot& slot, const BorrowTerms& terms);
+  void tellOfReturn(const Slot& slot) noexcept;
   /// The waiters who need a lent connection to come back.
   int waitersBeyondRoom() const;
   void retire(Change& change);

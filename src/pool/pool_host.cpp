@@ -77,6 +77,11 @@ void PoolHost::readEnded(const ReadReport& report) noexcept {
   if (const auto judge = observer()) judge->readEnded(report);
 }
 
+bool PoolHost::readIsLate(StatementKey statement, Duration waited) noexcept {
+  const auto judge = observer();
+  return judge && judge->readIsLate(statement, waited);
+}
+
 void PoolHost::tellFilters(const std::function<void(Filter&)>& hook) noexcept {
   for (const auto& filter : filters) {
     try {

@@ -19,6 +19,7 @@ class TrafficObserver {
   virtual void writeRefused() noexcept = 0;
   virtual void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept = 0;
   virtual void readEnded(const ReadReport& report) noexcept = 0;
+  virtual bool readIsLate(StatementKey statement, Duration waited) noexcept = 0;
   /// A socket hung up or could not be opened, which may or may not be the node's fault.
   virtual void troubleSeen() noexcept = 0;
   virtual bool answersProbes() const noexcept = 0;
@@ -53,6 +54,7 @@ class PoolHost final : public SessionHost, public std::enable_shared_from_this<P
   void writeRefused() noexcept override;
   void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept override;
   void readEnded(const ReadReport& report) noexcept override;
+  bool readIsLate(StatementKey statement, Duration waited) noexcept override;
   bool mayCancel() noexcept override;
   void cancelInBackground(std::function<void(Waiter&)> canceller) noexcept override;
   void raise(Severity severity, EventKind kind, std::string message) noexcept override;

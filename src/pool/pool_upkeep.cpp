@@ -164,7 +164,7 @@ void Pool::reclaim() {
     if (!wanted() || !loan->revoke()) continue;
     host_->raise(Severity::warning, EventKind::leak,
                  borrowedAt(loan->slot()) + " was reclaimed, and its work rolled back");
-    host_->tellFilters([this](Filter& filter) { filter.onReturn(host_->nodeName); });
+    tellOfReturn(loan->slot());
     Change change{*this};
     discard(change, loan->slot(), &ClosedCounts::reclaimed);
   }

@@ -48,9 +48,10 @@ class CallScope {
 
   /// When the first statement of this attempt began.
   TimePoint workStarted = kNever;
-  /// The last statement that was started, if it only reads, and how many were started.
-  StatementKey lastStatement = 0;
+  /// How many statements it has started. Of the last: when, and its key if it only reads.
   unsigned statements = 0;
+  TimePoint lastStarted{};
+  StatementKey lastStatement = 0;
   /// The link broke by itself while a statement was running.
   bool linkBroke = false;
   /// Part of the work may have been committed before `write`'s own COMMIT, as DDL does on MySQL.

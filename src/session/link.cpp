@@ -39,6 +39,12 @@ bool Link::hasHungUp() const noexcept {
   return watched.fd >= 0 && poll(&watched, 1, 0) > 0;
 }
 
+void Link::reportIfLate(TimePoint now) noexcept {
+  if (watched_ == 0 || now - started_ < reportAfter_) return;
+  reportAfter_ = 2 * (now - started_);
+  if (host_.readIsLate(watched_, now - started_)) watched_ = 0;
+}
+
 bool Link::committedEarly() const noexcept {
   return limits_.scope != nullptr && limits_.scope->committedEarly;
 }
@@ -144,6 +150,7 @@ bool Link::DriverCall::worthWaiting(int socket, TimePoint now) noexcept {
   using Advice = CallScope::Advice;
   CallScope* const scope = link_.limits_.scope;
   const Advice advice = scope != nullptr ? scope->advise(now) : Advice::keepWaiting;
+  link_.reportIfLate(now);
   Reason reason = Reason::none;
   if (!link_.host_.stillWaiting(link_.started_, now)) {
     reason = Reason::nodeDown;
@@ -177,8 +184,10 @@ void Link::DriverCall::startGrace(int socket, TimePoint now) noexcept {
   try {
     auto job = link_.driver_->canceller(false);
     if (!job) return;
-    // A cancel needs no budget if it spares the caller an unknown outcome, or closes a stream.
-    if (!traits_.mayCommit && !traits_.cleansUp && !link_.host_.mayCancel()) {
+    // Without a cancel the link is lost. A `read` or `write` can do without it, unless that makes
+    // an outcome unknown or ends a stream's transaction. A borrower may want to go on.
+    const bool optional = link_.limits_.scope != nullptr && !traits_.mayCommit && !traits_.cleansUp;
+    if (optional && !link_.host_.mayCancel()) {
       leaveToFinish(socket);
       graceEnd_ = now;
       return;

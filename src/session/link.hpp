@@ -74,6 +74,13 @@ class Link {
   /// Starts the time limit that the next calls share.
   TimePoint startClock() noexcept;
 
+  /// Tells the host while the next calls wait, until it has counted that statement as late. Zero
+  /// ends this. False if the last statement was counted.
+  bool watchStatement(StatementKey statement) noexcept {
+    reportAfter_ = {};
+    return std::exchange(watched_, statement) != 0;
+  }
+
   /// Runs `step(waiter)` and throws the error that says what is known.
   template <class Step>
   void call(const CallTraits& traits, Step&& step) {
@@ -153,6 +160,7 @@ class Link {
   };
 
   [[noreturn]] void failAsLost() const;
+  void reportIfLate(TimePoint now) noexcept;
   bool committedEarly() const noexcept;
   bool stopRequested() const noexcept;
 
@@ -160,6 +168,8 @@ class Link {
   std::unique_ptr<DriverConnection> driver_;
   CallLimits limits_;
   TimePoint started_{};
+  StatementKey watched_ = 0;
+  Duration reportAfter_{};
   bool lost_ = false;
   /// As text: the exception itself belongs to the borrower, and another thread closes the link.
   std::string whyLost_;

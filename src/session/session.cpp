@@ -122,6 +122,7 @@ void Session::clearRef() noexcept {
 
 void Session::takeBorrowerFrom(Session& other) noexcept {
   link_.limits() = other.link_.limits();
+  seenByFilters = other.seenByFilters.exchange(false);
   sessionRef_ = std::move(other.sessionRef_);
   if (sessionRef_) sessionRef_->session = this;
 }

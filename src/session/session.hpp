@@ -87,6 +87,9 @@ class Session {
     Session& session_;
   };
 
+  /// Whether filters have been told of the present borrow, and so must be told of its return.
+  std::atomic<bool> seenByFilters{true};
+
   /// The borrower's own, so `revoke` leaves them alone.
   CallLimits& limits() noexcept { return link_.limits(); }
   const std::shared_ptr<SessionRef>& ref();

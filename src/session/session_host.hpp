@@ -25,8 +25,8 @@ struct ReadReport {
   Duration elapsed{};
   /// The server refused it with `SqlErrorKind::serverFault`. Other failures are not reported.
   bool serverFault = false;
-  /// Its `read` finds out by itself whether another node does better.
-  bool comparedByCall = false;
+  /// It has been compared with another node already, or its `read` will do that.
+  bool compared = false;
 };
 
 /// What all sessions of one node share, and how they reach whoever owns them. Safe from any thread.
@@ -55,6 +55,9 @@ class SessionHost {
   /// Has the server asked about a silent link, for as long as the caller keeps `watch`.
   virtual void watchLink(const std::shared_ptr<LinkWatch>& watch) noexcept = 0;
   virtual void readEnded(const ReadReport& report) noexcept = 0;
+  /// A statement that only reads, and is not hedged, is still waiting. True if that has now been
+  /// counted against the node.
+  virtual bool readIsLate(StatementKey statement, Duration waited) noexcept = 0;
   /// Takes one cancel from the node's budget. False if that is spent.
   virtual bool mayCancel() noexcept = 0;
   /// Runs a driver's canceller on another thread, with a bounded waiter, and reports its failure.

@@ -65,6 +65,7 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
     if (scope != nullptr && scope->hedges && isPortable(execution)) {
       sendWithHedge(execution, values, out);
     } else {
+      link_.watchStatement(isCopy() ? 0 : execution.key);
       send(execution, values, out);
     }
   });
@@ -88,7 +89,6 @@ void StatementRunner::sendWithHedge(Execution& execution, std::span<const Value>
   CallScope& scope = *link_.limits().scope;
   const PortableStatement statement{execution.statement.sql, values, execution.key,
                                     execution.started, link_.limits().timeout};
-  execution.hedged = true;
   scope.portableStarted(statement);
   try {
     send(execution, values, out);
@@ -220,8 +220,13 @@ StatementRunner::Execution StatementRunner::announce(CachedStatement& statement)
   if (!isCopy()) {
     for (const auto& filter : host_.filters) filter->beforeExecute(infoOf(statement));
   }
-  if (CallScope* const scope = link_.limits().scope) ++scope->statements;
-  return {statement, link_.startClock()};
+  const TimePoint started = link_.startClock();
+  if (CallScope* const scope = link_.limits().scope) {
+    ++scope->statements;
+    scope->lastStatement = 0;
+    scope->lastStarted = started;
+  }
+  return {statement, started};
 }
 
 void StatementRunner::prepareToSend(Execution& execution) {
@@ -310,8 +315,9 @@ bool StatementRunner::isCopy() const noexcept {
 
 void StatementRunner::reportToNode(const Execution& execution, Duration elapsed,
                                    const std::exception_ptr& error) {
+  const bool compared = !link_.watchStatement(0);
   if (!error) {
-    host_.readEnded({execution.key, elapsed, false, execution.hedged || isCopy()});
+    host_.readEnded({execution.key, elapsed, false, compared});
     return;
   }
   try {
@@ -321,7 +327,7 @@ void StatementRunner::reportToNode(const Execution& execution, Duration elapsed,
     const bool inRead = link_.limits().scope != nullptr && link_.limits().readOnly;
     host_.readEnded({execution.key, elapsed, true, inRead});
   } catch (...) {
-    // Lost links and timeouts are judged by probes.
+    // Probes judge a lost link, and a timeout was reported while the statement waited.
     return;
   }
 }

@@ -76,7 +76,6 @@ class StatementRunner {
     bool hasSavepoint = false;
     /// Set if its node is to be judged by it.
     StatementKey key = 0;
-    bool hedged = false;
   };
 
   CachedStatement& lookUp(std::string_view sql, std::optional<std::size_t> arguments);

@@ -177,7 +177,7 @@ DATABASE_TEST(anyDatabase, "without autocommit, only committed work stays") {
 }
 
 struct StayingScope final : detail::CallScope {
-  bool shouldMove(detail::TimePoint) noexcept override { return false; }
+  Advice advise(detail::TimePoint) noexcept override { return Advice::keepWaiting; }
 };
 
 DATABASE_TEST(anyDatabase, "DDL that commits by itself keeps a write from running again") {

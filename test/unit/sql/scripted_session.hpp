@@ -94,6 +94,7 @@ struct NotingHost final : detail::SessionHost {
   void writeRefused() noexcept override { ++refusedWrites; }
   void watchLink(const std::shared_ptr<detail::LinkWatch>&) noexcept override {}
   void readEnded(const detail::ReadReport&) noexcept override {}
+  bool readIsLate(detail::StatementKey, Duration) noexcept override { return false; }
   bool mayCancel() noexcept override { return true; }
   void cancelInBackground(std::function<void(Waiter&)> job) noexcept override {
     detail::DeadlineWaiter waiter{detail::kNever};
