@@ -46,8 +46,9 @@ bool comesFrom(const PGresult* report, std::span<const std::string_view> files) 
 }
 
 /// Internal errors and corruption (XX), system and I/O errors (58), and a lack of disk or memory.
+/// A function or a foreign server may pass such an error on, and another node may still not give
+/// it.
 bool isServerFault(const PGresult* report, std::string_view code) noexcept {
-  if (isApplications(report)) return false;
   // The storage manager reports an unreadable data file as a missing privilege, for example.
   if (fieldOf(report, PG_DIAG_SOURCE_FILE) == "md.c") return !code.starts_with("54");
   if (code.starts_with("58P")) return !comesFrom(report, kUserFileSources);

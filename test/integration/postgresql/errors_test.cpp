@@ -36,7 +36,9 @@ TEST_CASE("an error that the application raises is its own, whatever its code") 
       INFO(code);
       const SqlError error = errorOf([&] { client.query(raising(code)); });
       CHECK(error.sqlState() == code);
-      CHECK(error.kind() != SqlErrorKind::serverFault);
+      const bool ofServer = code.starts_with("XX") || code.starts_with("58") || code == "53000" ||
+                            code == "53100" || code == "53200";
+      CHECK((error.kind() == SqlErrorKind::serverFault) == ofServer);
       client.script(raising(code, "WARNING"));
       CHECK_FALSE(client->broken());
     }
