@@ -149,6 +149,9 @@ class LoadReport {
     if (totals_.calls() > 0)
       print(fmt::format("Latency: p50 {}, p99 {}, max {}.\n", latencyCell(totals_, 0.5).text,
                         latencyCell(totals_, 0.99).text, latencyCell(totals_, 1).text));
+    if (const Status status = source_.status(); status.hedges > 0)
+      print(fmt::format("{} went to a second node too, which answered {} first.\n",
+                        counted(status.hedges, "late statement"), status.hedgesWon));
     if (!totals_.nodes().empty()) print('\n' + sharesTable().text());
     for (const auto& [message, count] : totals_.messages())
       print(fmt::format("\n{} {}\n", styled(counted(count, "call") + " failed:", Style::bad),
@@ -161,7 +164,10 @@ class LoadReport {
     std::map<std::string, Cell> states;
     for (const auto& [name, count] : tally.nodes()) states[name] = {"removed", Style::dim};
     for (const NodeStatus& node : source_.status().nodes)
-      if (node.listed) states[node.name] = stateCell(node.state);
+      if (node.listed)
+        states[node.name] = node.outlier && !json_ && node.state == NodeState::suspect
+                                ? Cell{"outlier", Style::warning}
+                                : stateCell(node.state);
     return states;
   }
 
@@ -174,6 +180,10 @@ class LoadReport {
     }
     Json::Members messages;
     for (const auto& [message, count] : tally.messages()) messages.emplace_back(message, count);
+    const Status status = source_.status();
+    Json::Members outliers;
+    for (const NodeStatus& node : status.nodes)
+      if (node.listed && node.outlier) outliers.emplace_back(node.name, node.reason);
     const auto latency = [&tally](double share) {
       const std::chrono::duration<double, std::milli> value = tally.latency(share);
       return tally.calls() == 0 ? Json{} : Json{value.count()};
@@ -188,6 +198,8 @@ class LoadReport {
         {"latencyMs",
          Json::object({{"p50", latency(0.5)}, {"p99", latency(0.99)}, {"max", latency(1)}})},
         {"messages", Json::object(messages)},
+        {"outliers", Json::object(outliers)},
+        {"hedges", status.hedges},
     });
   }
 
