@@ -3,6 +3,7 @@ test_suites = {}
 foreach folder : [
   'chaos',
   'integration/failover',
+  'integration/sick',
   'integration/zookeeper',
   'integration/mariadb',
   'integration/support',

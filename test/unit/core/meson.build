@@ -1,9 +1,13 @@
 test_suites += {
   'unit_core': files(
+    'cluster_state_test.cpp',
     'election_test.cpp',
     'lag_test.cpp',
     'node_health_test.cpp',
     'ranking_test.cpp',
+    'retry_policy_test.cpp',
+    'sick_node_test.cpp',
+    'waiting_test.cpp',
     'write_token_test.cpp',
   ),
 }
