@@ -43,8 +43,10 @@ Topology::Change::~Change() {
     lastView = std::exchange(topology_.view_, topology_.makeView(*this));
     lastRoutes = topology_.observer_->publish(topology_.view_);
     const TimePoint done = Clock::now();
-    topology_.restUntil_ =
-        done + std::min<Duration>(4 * (done - started), std::chrono::milliseconds{20});
+    // The limit is for a publication that was slow only because its thread was descheduled.
+    const Duration longestRest = std::chrono::milliseconds{20} +
+                                 std::ssize(topology_.view_->ranks) * std::chrono::microseconds{20};
+    topology_.restUntil_ = done + std::min(4 * (done - started), longestRest);
   }
   lock_.unlock();
   topology_.changed_.notify_all();

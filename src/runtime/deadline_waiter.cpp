@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "runtime/blocking.hpp"
+
 namespace hads::detail {
 
 bool pollFor(int socket, short events, Duration limit) noexcept {
   pollfd entry{.fd = socket, .events = events, .revents = 0};
   const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(limit).count();
+  const Blocking blocking;
   return poll(&entry, 1, static_cast<int>(std::clamp<long>(milliseconds, 0, 60'000))) > 0;
 }
 

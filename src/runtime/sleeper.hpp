@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "base/clock.hpp"
+#include "runtime/blocking.hpp"
 
 namespace hads::detail {
 
@@ -31,6 +32,7 @@ class Sleeper final : public Wakeable {
 
   /// Returns at once if it has been woken since it last slept.
   void sleepUntil(TimePoint until) {
+    const Blocking blocking;
     std::unique_lock lock{mutex_};
     changed_.wait_until(lock, until, [this] { return woken_; });
     woken_ = false;

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "hads/error.hpp"
+#include "runtime/blocking.hpp"
 #include "runtime/thread.hpp"
 
 namespace hads::detail {
@@ -16,8 +17,9 @@ constexpr std::size_t kFewestWorkers = 2;
 constexpr std::size_t kUnblockedWorkers = 4;
 constexpr std::size_t kMostWorkers = 1024;
 constexpr Duration kLookEvery = std::chrono::milliseconds{3};
-/// One look could catch a job in a short wait for a lock.
-constexpr int kLooksUntilBlocked = 2;
+constexpr Duration kStalledAfter = std::chrono::milliseconds{50};
+/// A job that computes for this long holds the others up as much as one that is stuck.
+constexpr Duration kLongJob = std::chrono::seconds{2};
 constexpr Duration kSpareFor = std::chrono::seconds{1};
 constexpr Duration kStopLimit = std::chrono::seconds{2};
 
@@ -56,8 +58,7 @@ void Workers::stop() noexcept {
   const auto done = [&] { return running_ == own && jobs_.empty(); };
   while (!workerEnded_.wait_for(lock, kLookEvery, done) && Clock::now() < limit) {
     // Connections must close even if every thread is stuck in a callback.
-    lookAtBusyWorkers(lock);
-    const std::size_t wanted = shortage();
+    const std::size_t wanted = shortage(lock);
     lock.unlock();
     addWorkers(wanted);
     lock.lock();
@@ -76,10 +77,11 @@ void Workers::stop() noexcept {
 void Workers::run(Worker& self) {
   std::unique_lock lock{mutex_};
   self.id = gettid();
+  Blocking::flag = &self.blocking;
   while (awaitJob(self, lock)) {
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
-    self.busySince = Clock::now();
+    self.busySince = progressAt_ = Clock::now();
     lock.unlock();
     try {
       job();
@@ -89,8 +91,9 @@ void Workers::run(Worker& self) {
     job = nullptr;
     lock.lock();
     self.busySince = kNever;
-    self.timesAsleep = 0;
+    stalls_ = 0;
   }
+  Blocking::flag = nullptr;
   self.ended = true;
   --running_;
   workerEnded_.notify_all();
@@ -123,8 +126,7 @@ void Workers::supervise() {
     for (auto next = workers_.begin(); next != workers_.end();) {
       if (const auto worker = next++; worker->ended) ended.splice(ended.end(), workers_, worker);
     }
-    lookAtBusyWorkers(lock);
-    wanted = shortage();
+    wanted = shortage(lock);
     supervised_ = false;
     if (!jobs_.empty()) superviseAt(Clock::now() + kLookEvery);
   }
@@ -140,31 +142,37 @@ void Workers::addWorkers(std::size_t wanted) {
   }
 }
 
-void Workers::lookAtBusyWorkers(std::unique_lock<std::mutex>& lock) {
+std::size_t Workers::shortage(std::unique_lock<std::mutex>& lock) {
+  if (jobs_.empty()) return 0;
   const TimePoint now = Clock::now();
-  for (Worker& worker : workers_) {
-    const TimePoint since = worker.busySince;
-    if (jobs_.empty()) return;
-    if (since > now - kLookEvery || worker.timesAsleep >= kLooksUntilBlocked) continue;
-    const pid_t id = worker.id;
-    lock.unlock();
-    const bool runnable = isRunnable(id);
-    lock.lock();
-    if (worker.busySince == since) worker.timesAsleep = runnable ? 0 : worker.timesAsleep + 1;
-  }
-}
-
-std::size_t Workers::shortage() const {
-  // A job that computes for this long holds the others up as much as one that is asleep.
-  const TimePoint longAgo = Clock::now() - std::chrono::seconds{2};
   const auto blocked =
       static_cast<std::size_t>(std::ranges::count_if(workers_, [&](const Worker& worker) {
-        return worker.timesAsleep >= kLooksUntilBlocked || worker.busySince < longAgo;
+        return worker.busySince < now - kLookEvery &&
+               worker.blocking.load(std::memory_order_relaxed);
       }));
   const std::size_t unblocked = running_ - blocked;
-  // When every thread is stuck, doubling gets past any number of hung nodes in a few rounds.
+  // When every thread is blocked, doubling gets past any number of hung nodes in a few rounds.
   const std::size_t target = std::max(kUnblockedWorkers, unblocked == 0 ? blocked : 0);
-  return std::min({target - std::min(target, unblocked), jobs_.size(), kMostWorkers - running_});
+  const std::size_t wanted = target > unblocked ? target - unblocked : shortageInStall(lock, now);
+  return std::min({wanted, jobs_.size(), kMostWorkers - running_});
+}
+
+std::size_t Workers::shortageInStall(std::unique_lock<std::mutex>& lock, TimePoint now) {
+  constexpr int kMostDoublings = 8;
+  if (now - progressAt_ < kStalledAfter) return 0;
+  std::vector<pid_t> mayCompute;
+  for (const Worker& worker : workers_) {
+    // One that has no job is about to take the next.
+    if (worker.busySince == kNever && !worker.ended) return 0;
+    if (!worker.ended && worker.busySince > now - kLongJob && !worker.blocking)
+      mayCompute.push_back(worker.id);
+  }
+  const TimePoint progress = progressAt_;
+  lock.unlock();
+  const bool computes = std::ranges::any_of(mayCompute, isRunnable);
+  lock.lock();
+  if (computes || progressAt_ != progress) return 0;
+  return kUnblockedWorkers << std::min(stalls_++, kMostDoublings);
 }
 
 void Workers::addWorker() {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -18,8 +19,10 @@
 namespace hads::detail {
 
 /// Runs jobs that may block. A few threads serve any number of quick jobs. More are added while
-/// jobs are blocked, so that a hung node delays no other, and they end when they have nothing to
-/// do. A job that is only short of processor time adds none, since more threads would not help it.
+/// jobs wait for servers, so that a hung node delays no other, and when every job is stuck in
+/// something else, such as a callback. They end when they have nothing to do. Jobs that are only
+/// short of processor time, or queue for a lock whose holder is, add no threads: more would not
+/// help them.
 class Workers : public std::enable_shared_from_this<Workers> {
  public:
   using Job = std::function<void()>;
@@ -39,9 +42,9 @@ class Workers : public std::enable_shared_from_this<Workers> {
     std::thread thread;
     std::condition_variable wake;
     pid_t id = 0;
-    /// These two describe the present job: when it began, and how often in a row it was asleep.
     TimePoint busySince = kNever;
-    int timesAsleep = 0;
+    /// As `Blocking::flag`.
+    std::atomic<bool> blocking{false};
     bool idle = false;
     bool ended = false;
   };
@@ -51,10 +54,9 @@ class Workers : public std::enable_shared_from_this<Workers> {
   bool awaitJob(Worker& self, std::unique_lock<std::mutex>& lock);
   void superviseAt(TimePoint when);
   void supervise();
-  /// Finds out which of the jobs that have run for a while are asleep. It releases the lock.
-  void lookAtBusyWorkers(std::unique_lock<std::mutex>& lock);
-  /// How many threads to add.
-  std::size_t shortage() const;
+  /// How many threads to add. These may release the lock.
+  std::size_t shortage(std::unique_lock<std::mutex>& lock);
+  std::size_t shortageInStall(std::unique_lock<std::mutex>& lock, TimePoint now);
   void addWorker();
   /// Reports a lack of threads instead of throwing.
   void addWorkers(std::size_t wanted);
@@ -70,6 +72,9 @@ class Workers : public std::enable_shared_from_this<Workers> {
   /// The last to go idle is the first to be woken, so that spare threads time out.
   std::vector<Worker*> idle_;
   std::size_t running_ = 0;
+  /// When a job last began, and how often stalls have added threads since one last ended.
+  TimePoint progressAt_;
+  int stalls_ = 0;
   bool supervised_ = false;
   bool stopped_ = false;
 };
