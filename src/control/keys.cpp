@@ -10,6 +10,7 @@
 #include <charconv>
 #include <cstdint>
 
+#include "base/ascii.hpp"
 #include "base/text.hpp"
 #include "control/unix_socket.hpp"
 #include "hads/error.hpp"
@@ -44,6 +45,18 @@ std::string publicKeyOf(const std::string& secretKey) {
 [[noreturn]] void failOnKeyFile(std::string_view verb, const std::string& path, int error) {
   throw ConfigError{
       fmt::format("cannot {} the key file {}: {}", verb, printable(path), errorText(error))};
+}
+
+/// The key on the first line that starts with the label, so that a comment does not count.
+std::optional<std::string> secretIn(std::string_view content) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (content.starts_with(kByteOrderMark)) content.remove_prefix(kByteOrderMark.size());
+  while (!content.empty()) {
+    const std::string_view line = ascii::trim(ascii::takeUntil(content, '\n'));
+    if (line.starts_with(kSecretLabel))
+      return parseKey(line.substr(kSecretLabel.size(), 2 * kKeyBytes));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -97,11 +110,7 @@ KeyPair readKeyFile(const std::string& path) {
   const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
   if (size < 0) failOnKeyFile("read", path, errno);
 
-  const std::string_view content{buffer.data(), static_cast<std::size_t>(size)};
-  const std::size_t label = content.find(kSecretLabel);
-  const auto secretKey = label == std::string_view::npos
-                             ? std::nullopt
-                             : parseKey(content.substr(label + kSecretLabel.size(), 2 * kKeyBytes));
+  const auto secretKey = secretIn({buffer.data(), static_cast<std::size_t>(size)});
   if (!secretKey)
     throw ConfigError{printable(path) + " holds no secret key; make one with `hads keygen FILE`"};
   return {publicKeyOf(*secretKey), *secretKey};

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "control/control_client.hpp"
+#include "control/keys.hpp"
 #include "integration/control/application.hpp"
 #include "support/ports.hpp"
 #include "support/tcp.hpp"
@@ -123,6 +124,17 @@ TEST_CASE("an endpoint that is wrong or unsafe is refused with the reason") {
     checkSays(message, reason);
     checkOmits(message, key.secret);
   }
+}
+
+TEST_CASE("a secret key on a commented-out line is not the file's key") {
+  const TempDir folder;
+  const Key old{folder, "old.key"};
+  const Key current{folder, "current.key"};
+  const std::string comment = "# secret=" + old.secret + "\r\n";
+  const std::string both =
+      folder.write("both.key", comment + "  secret=" + current.secret + "\r\n");
+  CHECK(detail::control::keyText(detail::control::readKeyFile(both).publicKey) == current.text);
+  CHECK_THROWS_AS(detail::control::readKeyFile(folder.write("none.key", comment)), ConfigError);
 }
 
 TEST_CASE("over TCP only a listed key is served") {
