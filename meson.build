@@ -49,6 +49,12 @@ prometheus_dep = dependency(
   version: '>= 0.9.0', # a const Collectable::Collect
   required: get_option('prometheus'),
 )
+cares_dep = dependency(
+  'libcares',
+  version: '>= 1.17.2', # ares_expand_name escapes what is no part of a host name
+  required: get_option('dns'),
+  include_type: 'system',
+)
 libzmq_dep = dependency(
   'libzmq',
   version: '>= 4.2.1', # zmq_curve_public
@@ -80,6 +86,7 @@ features = {
   'postgresql': libpq_dep,
   'mariadb': mariadb_dep,
   'zookeeper': zookeeper_dep,
+  'dns': cares_dep,
   'zeromq': zeromq_dep,
   'prometheus': prometheus_dep,
 }
@@ -118,6 +125,7 @@ library_folders = [
   'src/config',
   'selectors',
   'listeners',
+  'listeners/dns',
   'listeners/file',
   'listeners/zookeeper',
   'src/control',
@@ -153,7 +161,7 @@ hads_internal_dep = declare_dependency(
 
 # What a program that links hads needs as well. The header-only libraries are left out.
 link_deps = [threads_dep, sqlite_dep, fmt_dep, libpq_dep, mariadb_dep, prometheus_dep]
-link_deps += zookeeper_library
+link_deps += [cares_dep, zookeeper_library]
 if zeromq_dep.found()
   link_deps += libzmq_dep
 endif

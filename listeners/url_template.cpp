@@ -88,7 +88,7 @@ void UrlTemplate::check(const std::string& directory) const {
     return piece.field == "host" && piece.text.ends_with('[');
   });
   const Properties sample{{"host", bracketsHost ? "::1" : "h"}, {"port", "1"}, {"database", "d"}};
-  checkNode({.url = fill(sample), .directory = directory}, {});
+  checkEachHost({.url = fill(sample), .directory = directory}, {});
 }
 
 std::string UrlTemplate::fill(const Properties& fields) const {

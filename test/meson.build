@@ -11,6 +11,7 @@ foreach folder : [
   'integration/postgresql',
   'integration/router',
   'integration/control',
+  'integration/dns',
   'integration/pool',
   'integration/stress',
   'integration/differential',
@@ -43,6 +44,9 @@ driver_suites = [
   'integration_postgresql',
   'integration_sql',
 ]
+if cares_dep.found()
+  driver_suites += 'integration_dns'
+endif
 
 foreach name, sources : test_suites
   if has_every_feature or name in driver_suites

@@ -110,7 +110,7 @@ NodeConfig ZnodeFormat::nodeOf(const std::string& znode, const Properties& field
     node.origin = Origin::code;
     node.directory = directory_;
   }
-  checkNode(node, {});
+  checkEachHost(node, {});
   return node;
 }
 

@@ -4,9 +4,9 @@
 library_packages=(g++ meson ninja-build pkg-config libsqlite3-dev libfmt-dev nlohmann-json3-dev
   libutfcpp-dev)
 feature_packages=(libpq-dev libmariadb-dev libzookeeper-mt-dev cppzmq-dev prometheus-cpp-dev
-  libcli11-dev)
+  libc-ares-dev libcli11-dev)
 server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer libzookeeper-java
-  libslf4j-java openjdk-17-jdk-headless openssl nftables iproute2 procps)
+  libslf4j-java openjdk-17-jdk-headless openssl nftables iproute2 procps dnsmasq-base)
 cluster_packages=(patroni python3-kazoo)
 test_packages=(doctest-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libbenchmark-dev libsoci-dev libpoco-dev clang-format-19
@@ -18,7 +18,7 @@ bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxer
 
 # The conda-forge packages of `scripts/test --newest-libraries`. Its compiler does not search
 # /usr/include, so the header-only libraries come from there too.
-newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c nlohmann_json utfcpp doctest)
+newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c c-ares nlohmann_json utfcpp doctest)
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {

@@ -17,9 +17,10 @@ constexpr int kSucceeded = 0;
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
-/// For the commands that open the databases of a file.
+/// For the commands that open the databases of a file or a URL.
 struct DatabaseArguments {
   std::string file;
+  std::optional<std::string> url;
   std::optional<Duration> timeout;
   bool json = false;
 

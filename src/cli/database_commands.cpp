@@ -15,7 +15,7 @@
 namespace hads::cli {
 namespace {
 
-/// The file, for a short visit: its control endpoint belongs to the application.
+/// Leaves out the control endpoint, which the running application holds, and the log.
 Config forVisit(Config config) {
   config.control = {};
   config.hooks.log = nullptr;
@@ -129,7 +129,7 @@ Answer runUntilInterrupted(HighAvailableDataSource& source, const DatabaseArgume
     if (error.kind() != SqlErrorKind::readOnly || arguments.write) throw;
     throw Error{error.what() + std::string{"\nUse --write for a statement that changes data."}};
   } catch (const UsageError& error) {
-    if (std::string_view{error.what()}.starts_with("no node or group")) throw;
+    if (std::string_view{error.what()}.starts_with("no node")) throw;
     throw UsageError{error.what() + std::string{"\nGive one statement, then a PARAM for each ?."}};
   }
 }
@@ -175,6 +175,7 @@ int runQuery(const DatabaseArguments& arguments) {
   checkStatement(arguments);
   HighAvailableDataSource source{forVisit(readConfig(arguments))};
   showNotices(source, Severity::warning);
+  checkTarget(source, arguments);
   const Answer answer = runUntilInterrupted(source, arguments, interrupt);
   if (arguments.json)
     print(answerJson(answer).line());

@@ -315,6 +315,7 @@ int runLoad(const DatabaseArguments& arguments) {
   const Interrupt interrupt;
   checkStatement(arguments);
   HighAvailableDataSource source = openForLoad(arguments);
+  checkTarget(source, arguments);
 
   LoadReport report{source, arguments.json};
   Callers callers{source, arguments};

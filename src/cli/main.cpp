@@ -15,7 +15,7 @@
 namespace hads::cli {
 namespace {
 
-constexpr const char* kDatabaseGroup = "With the databases in a file";
+constexpr const char* kDatabaseGroup = "With the databases in a file or a URL";
 constexpr const char* kControlGroup = "With a running application that sets hads.control";
 constexpr const char* kOtherGroup = "Other commands";
 constexpr std::chrono::milliseconds kShortestPeriod{10};
@@ -79,6 +79,7 @@ int printVersion(bool json) {
                                       {"postgresql", HADS_WITH_POSTGRESQL},
                                       {"mariadb", HADS_WITH_MARIADB},
                                       {"zookeeper", HADS_WITH_ZOOKEEPER},
+                                      {"dns", HADS_WITH_DNS},
                                       {"zeromq", HADS_WITH_ZEROMQ},
                                       {"prometheus", HADS_WITH_PROMETHEUS}}) {
     if (present == 0) continue;
@@ -131,6 +132,8 @@ class CommandLine {
       std::fputs(app_.help().c_str(), stderr);
       return kBadUsage;
     }
+    if (lacksDatabases(*app_.get_subcommands().front()))
+      throw UsageError{explain(CLI::RequiredError{"--config"})};
     database_.json = control_.json = register_.json = json_;
     return actions_.at(app_.get_subcommands().front())();
   }
@@ -150,9 +153,10 @@ class CommandLine {
       return name + " has no option " + extra.substr(0, length) + advice;
     }
     if (chosen.empty()) return extras.empty() ? error.what() + advice : explainCommand(extra);
-    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr)
+    const bool tooMany = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+    if (tooMany && !lacksDatabases(*chosen.front()))
       return "too many arguments; put quotes around one with spaces" + advice;
-    if (dynamic_cast<const CLI::RequiredError*>(&error) != nullptr)
+    if (tooMany || dynamic_cast<const CLI::RequiredError*>(&error) != nullptr)
       return name + " needs " + missingArguments(*chosen.front()) + advice;
     return error.what() + advice;
   }
@@ -165,8 +169,13 @@ class CommandLine {
     return text + "; `hads --help` lists them";
   }
 
+  static bool lacksDatabases(const CLI::App& command) {
+    return command.get_group() == kDatabaseGroup &&
+           command.count("--config") + command.count("--url") == 0;
+  }
+
   static std::string missingArguments(const CLI::App& command) {
-    std::string text;
+    std::string text = lacksDatabases(command) ? "-c FILE (or --url URL)" : "";
     for (const CLI::Option* option : command.get_options()) {
       if (!option->get_required() || !option->empty()) continue;
       if (!text.empty()) text += " and ";
@@ -193,9 +202,14 @@ class CommandLine {
                                const std::string& examples, int (*run)(const DatabaseArguments&)) {
     auto& command =
         addCommand(kDatabaseGroup, name, summary, examples, [this, run] { return run(database_); });
-    command.add_option("-c,--config", database_.file, "The .properties or JSON file")
-        ->type_name("FILE")
-        ->required();
+    auto* file = command.add_option("-c,--config", database_.file, "The .properties or JSON file")
+                     ->type_name("FILE");
+    const auto store = [this](const std::string& url) { database_.url = url; };
+    command
+        .add_option_function<std::string>("--url", store,
+                                          "In place of a file: a URL of one host or several")
+        ->type_name("URL")
+        ->excludes(file);
     return command;
   }
 
@@ -203,13 +217,17 @@ class CommandLine {
     auto* read = command.add_flag("--read", database_.read,
                                   "Read-only, on a replica; moves if its node fails");
     command.add_flag("--write", database_.write, "In a transaction on the primary")->excludes(read);
-    command.add_option("--node", database_.node, "Use this node or group")->type_name("NAME");
+    command.add_option("--node", database_.node, "Use this node, group or cluster")
+        ->type_name("NAME");
     addDuration(command, "--timeout", database_.timeout, "The limit for a call");
   }
 
   void addDatabaseCommands() {
-    auto& check = addDatabaseCommand("check", "Validate a file and probe each node",
-                                     "  hads check -c ha-datasource.properties", runCheck);
+    auto& check =
+        addDatabaseCommand("check", "Validate a file and probe each node",
+                           "  hads check -c ha-datasource.properties\n"
+                           "  hads check --url postgresql://app@db1.example,db2.example/shop",
+                           runCheck);
     addDuration(check, "--timeout", database_.timeout, "How long to wait for the probes");
 
     auto& query = addDatabaseCommand(

@@ -2,13 +2,29 @@
 
 #include <vector>
 
+#include "base/ascii.hpp"
+
 namespace hads::cli {
 
 Config readConfig(const DatabaseArguments& arguments) {
+  if (arguments.url) return Config::fromUrl(*arguments.url);
   // Not passed on, because an error would repeat it with its password.
-  if (arguments.file.find("://") != std::string::npos || arguments.file.starts_with("sqlite:"))
-    throw ConfigError{"-c takes a file, not a URL; write the line db1.url=URL into one"};
-  return Config::fromFile(arguments.file);
+  const std::string& file = arguments.file;
+  if (detail::ascii::contains(file, "://") || detail::ascii::contains(file, "password=") ||
+      file.starts_with("sqlite:"))
+    throw ConfigError{"-c takes a file, not a URL; give that with --url"};
+  return Config::fromFile(file);
+}
+
+void checkTarget(HighAvailableDataSource& source, const DatabaseArguments& arguments) {
+  if (source.status().clusters.size() <= 1) return;
+  try {
+    source.tryGetConnection({.target = arguments.node});
+  } catch (const UsageError& error) {
+    throw UsageError{error.what() + std::string{"\nName one cluster or node with --node."}};
+  } catch (const Error&) {
+    return;  // The call itself waits for a node, and reports what it meets.
+  }
 }
 
 void checkStatement(const DatabaseArguments& arguments) {

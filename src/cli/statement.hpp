@@ -16,6 +16,9 @@ struct Answer {
 /// Reads the file of `-c`. Throws `ConfigError`.
 Config readConfig(const DatabaseArguments& arguments);
 
+/// Throws `UsageError` if there are several clusters and the arguments do not settle on one.
+void checkTarget(HighAvailableDataSource& source, const DatabaseArguments& arguments);
+
 /// Throws `UsageError` if the shell has plainly split or emptied the statement.
 void checkStatement(const DatabaseArguments& arguments);
 

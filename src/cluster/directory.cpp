@@ -14,19 +14,24 @@ Directory::Directory(std::vector<Listing> listings, std::string_view prefix)
     : listings_{std::move(listings)}, everyone_(listings_.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0U);
   targets_.reserve(listings_.size());
-  for (const std::uint32_t i : everyone_) targets_.emplace(listings_[i].node->name(), 1 + i);
-  addGroups();
+  for (const std::uint32_t i : everyone_) {
+    // One of a URL's hosts may bear the name that stands for all of them.
+    const std::string_view name = listings_[i].node->name();
+    if (listings_[i].owner.empty() || name != listings_[i].owner) targets_.emplace(name, 1 + i);
+  }
+  addSets(&Listing::owner);
+  addSets(&Listing::group);
   addNamesWithout(prefix);
   addClusters();
 }
 
-void Directory::addGroups() {
-  const auto firstGroup = static_cast<Scope>(1 + listings_.size());
+void Directory::addSets(std::string Listing::* name) {
+  const auto first = static_cast<Scope>(scopes());
   for (const std::uint32_t i : everyone_) {
-    if (listings_[i].group.empty()) continue;
-    const auto [entry, added] = targets_.emplace(listings_[i].group, static_cast<Scope>(scopes()));
+    if ((listings_[i].*name).empty()) continue;
+    const auto [entry, added] = targets_.emplace(listings_[i].*name, static_cast<Scope>(scopes()));
     if (added) sets_.emplace_back();
-    if (entry->second >= firstGroup) sets_[entry->second - firstGroup].push_back(i);
+    if (entry->second >= first) sets_[entry->second - 1 - listings_.size()].push_back(i);
   }
 }
 
@@ -34,6 +39,8 @@ void Directory::addNamesWithout(std::string_view prefix) {
   if (prefix.empty()) return;
   const std::string start = fmt::format("{}{}", prefix, prefix.ends_with('.') ? "" : ".");
   for (const std::uint32_t i : everyone_) {
+    const std::string_view owner = listings_[i].owner;
+    if (owner.starts_with(start)) targets_.emplace(owner.substr(start.size()), targets_.at(owner));
     const std::string_view name = listings_[i].node->name();
     if (name.starts_with(start)) targets_.emplace(name.substr(start.size()), 1 + i);
   }
@@ -85,7 +92,11 @@ const std::pair<const std::string_view, Directory::Scope>* Directory::find(
 
 const Listing* Directory::findNode(std::string_view name) const noexcept {
   const auto* entry = find(name);
-  return entry != nullptr && isNode(entry->second) ? &listings_[entry->second - 1] : nullptr;
+  if (entry == nullptr) return nullptr;
+  for (const std::uint32_t i : members(entry->second)) {
+    if (isNode(entry->second) || listings_[i].node->name() == name) return &listings_[i];
+  }
+  return nullptr;
 }
 
 std::string Directory::whyUnknown(std::string_view what, std::string_view name) const {

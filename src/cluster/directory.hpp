@@ -28,12 +28,14 @@ struct Listing {
   std::string cluster{};
   /// The level that its connections are set to.
   Isolation isolation = Isolation::serverDefault;
+  /// For one of the hosts of a URL, the name of the node that has the URL. Otherwise empty.
+  std::string owner{};
 };
 
 /// The listed nodes, and what each target means. It never changes.
 class Directory {
  public:
-  /// Some of the nodes: all of them, one, a group or a cluster.
+  /// Some of the nodes: all of them, one, the hosts of one URL, a group or a cluster.
   using Scope = std::uint32_t;
   static constexpr Scope kAll = 0;
 
@@ -65,13 +67,14 @@ class Directory {
   std::string whyUnknown(std::string_view what, std::string_view name) const;
 
  private:
-  void addGroups();
+  /// Makes a target of each name that the listings have in that member.
+  void addSets(std::string Listing::* name);
   void addNamesWithout(std::string_view prefix);
   void addClusters();
 
   std::vector<Listing> listings_;
   std::vector<std::uint32_t> everyone_;
-  /// The members of each group, then of each cluster.
+  /// The members of each URL with several hosts, then of each group, then of each cluster.
   std::vector<std::vector<std::uint32_t>> sets_;
   std::map<std::string_view, Scope> clusters_;
   std::unordered_map<std::string_view, Scope> targets_;

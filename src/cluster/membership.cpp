@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "endpoint/host_list.hpp"
 
 namespace hads::detail {
 namespace {
@@ -49,16 +50,21 @@ void Membership::addFixed(const std::vector<NodeConfig>& nodes, std::vector<Chil
   std::string faults;
   for (const NodeConfig& node : nodes) {
     try {
-      wanted.push_back(check(node));
+      for (Wanted& host : check(node)) wanted.push_back(std::move(host));
     } catch (const ConfigError& error) {
       faults += fmt::format("{}{}", faults.empty() ? "" : "\n", error.what());
     }
   }
   if (!faults.empty()) throw ConfigError{faults};
   std::set<std::string_view> names;
+  const auto claim = [&names](const std::string& name) {
+    if (!names.insert(name).second)
+      throw ConfigError{fmt::format("two nodes are called '{}'", name), name};
+  };
+  for (const Child& child : children) claim(child.config.name);
+  for (const NodeConfig& node : nodes) claim(node.name);
   for (const Wanted& node : wanted) {
-    if (names.insert(node.config.name).second) continue;
-    throw ConfigError{fmt::format("two nodes are called '{}'", node.config.name), node.config.name};
+    if (!node.owner.empty()) claim(node.config.name);
   }
 
   PendingWork pending;
@@ -70,7 +76,7 @@ void Membership::addFixed(const std::vector<NodeConfig>& nodes, std::vector<Chil
       auto node = makeNode(children_[i].pool, wanted[i].checked);
       pending.started.push_back(node);
       pending.changed = true;
-      members_[name] = {wanted[i], listingFor(std::move(node), wanted[i].config)};
+      members_[name] = {wanted[i], listingFor(std::move(node), wanted[i])};
     } else {
       put(std::move(wanted[i]), pending);
     }
@@ -97,7 +103,7 @@ void Membership::close() noexcept {
 }
 
 void Membership::apply(const std::vector<NodeEvent>& events) {
-  std::map<std::string, Wanted> wanted;
+  WantedNodes wanted;
   std::set<std::string_view> removed;
   for (const NodeEvent& event : events) {
     if (event.kind == NodeEvent::Kind::removed) {
@@ -111,7 +117,7 @@ void Membership::apply(const std::vector<NodeEvent>& events) {
 }
 
 void Membership::replaceAll(const std::vector<NodeConfig>& nodes) {
-  std::map<std::string, Wanted> wanted;
+  WantedNodes wanted;
   std::set<std::string_view> named;
   for (const NodeConfig& node : nodes) {
     if (named.insert(node.name).second) {
@@ -130,21 +136,60 @@ void Membership::report(Severity severity, std::string message) {
 
 bool Membership::answers(std::string_view name) const {
   const std::lock_guard lock{mutex_};
-  const auto entry = members_.find(name);
-  if (entry == members_.end()) return false;
-  const NodeState state = entry->second.listing.node->monitor().verdict().state;
-  return state == NodeState::up || state == NodeState::suspect;
+  return std::ranges::any_of(membersGivenAs(name), [](const Member* member) {
+    const NodeState state = member->listing.node->monitor().verdict().state;
+    return state == NodeState::up || state == NodeState::suspect;
+  });
 }
 
-Membership::Wanted Membership::check(const NodeConfig& node) const {
-  Wanted wanted{node, check_(node)};
+std::optional<NodeConfig> Membership::configOf(std::string_view member) const {
+  const std::lock_guard lock{mutex_};
+  const auto entry = members_.find(member);
+  return entry == members_.end() ? std::nullopt : std::optional{entry->second.wanted.config};
+}
+
+void Membership::keepFormerName(const std::string& name, std::vector<NodeConfig>& hosts) const {
+  const std::optional<NodeConfig> former = configOf(name);
+  if (!former) return;
+  const std::vector<NodeConfig> formerHosts = nodesOfHosts(*former);
+  if (formerHosts.size() != 1) return;
+  for (NodeConfig& host : hosts) {
+    if (connectionPart(host) != connectionPart(formerHosts.front())) continue;
+    host.name = name;
+    host.url = former->url;
+  }
+}
+
+std::vector<const Membership::Member*> Membership::membersGivenAs(std::string_view name) const {
+  std::vector<const Member*> found;
+  if (const auto entry = members_.find(name); entry != members_.end())
+    found.push_back(&entry->second);
+  const std::string start = nameOfHost(name, "");
+  for (auto entry = members_.lower_bound(start);
+       entry != members_.end() && entry->first.starts_with(start); ++entry) {
+    if (entry->second.wanted.owner == name) found.push_back(&entry->second);
+  }
+  return found;
+}
+
+std::vector<Membership::Wanted> Membership::check(const NodeConfig& node) const {
+  std::vector<NodeConfig> hosts = nodesOfHosts(node);
+  std::vector<Wanted> wanted;
+  // The last host that is left of a list keeps its name, and so its pool.
+  if (hosts.size() > 1 || (hosts.size() == 1 && configOf(hosts.front().name))) {
+    keepFormerName(node.name, hosts);
+    for (const NodeConfig& host : hosts) wanted.push_back({host, check_(host), node.name});
+  } else {
+    wanted.push_back({node, check_(node)});
+  }
   if (node.name.empty()) {
-    throw ConfigError{fmt::format("the node at {} needs a name", wanted.checked.displayUrl)};
+    throw ConfigError{
+        fmt::format("the node at {} needs a name", wanted.front().checked.displayUrl)};
   }
   return wanted;
 }
 
-void Membership::checkInto(std::map<std::string, Wanted>& valid, const NodeConfig& node) {
+void Membership::checkInto(WantedNodes& valid, const NodeConfig& node) {
   try {
     valid.insert_or_assign(node.name, check(node));
   } catch (const ConfigError& error) {
@@ -152,16 +197,25 @@ void Membership::checkInto(std::map<std::string, Wanted>& valid, const NodeConfi
   }
 }
 
-void Membership::change(std::map<std::string, Wanted> wanted,
-                        const std::function<bool(std::string_view)>& goes) {
+void Membership::change(WantedNodes wanted, const std::function<bool(std::string_view)>& goes) {
   PendingWork pending;
   std::unique_lock lock{mutex_};
   if (closed_) return;
   bool lostOne = false;
-  for (auto& [name, member] : members_) {
-    if (!member.fixed && goes(name)) lostOne = !std::exchange(member.removed, true) || lostOne;
+  for (auto& entry : members_) {
+    Member& member = entry.second;
+    // Of a node that is wanted anew, `put` keeps the hosts that its URL still lists.
+    const std::string& name = member.wanted.givenName();
+    if (!member.fixed && (goes(name) || wanted.contains(name)))
+      lostOne = !std::exchange(member.removed, true) || lostOne;
   }
-  for (auto& entry : wanted) put(std::move(entry.second), pending);
+  for (auto& [name, hosts] : wanted) {
+    if (std::ranges::any_of(membersGivenAs(name), &Member::fixed)) {
+      reportFixed(name);
+      continue;
+    }
+    for (Wanted& host : hosts) put(std::move(host), pending);
+  }
 
   const auto stays = [](const auto& entry) { return !entry.second.removed; };
   if (allowsEmpty_ || std::ranges::any_of(members_, stays)) {
@@ -174,17 +228,21 @@ void Membership::change(std::map<std::string, Wanted> wanted,
   finish(lock, pending);
 }
 
+void Membership::reportFixed(std::string_view name) {
+  report(Severity::error,
+         fmt::format("'{}' is given in code, so the listener cannot change it", name));
+}
+
 void Membership::put(Wanted wanted, PendingWork& pending) {
   const std::string name = wanted.config.name;
   Member& member = members_[name];
   if (member.fixed) {
-    report(Severity::error,
-           fmt::format("'{}' is given in code, so the listener cannot change it", name));
+    reportFixed(name);
     return;
   }
   member.removed = false;
   std::shared_ptr<Node> node = member.listing.node;
-  if (node && member.wanted.config == wanted.config) return;
+  if (node && member.wanted.config == wanted.config && member.wanted.owner == wanted.owner) return;
 
   if (node && connectionPart(member.wanted.config) == connectionPart(wanted.config) &&
       fixedPart(member.wanted.checked.pool) == fixedPart(wanted.checked.pool)) {
@@ -205,7 +263,7 @@ void Membership::put(Wanted wanted, PendingWork& pending) {
                       wanted.checked.notice);
     }
   }
-  member.listing = listingFor(std::move(node), wanted.config);
+  member.listing = listingFor(std::move(node), wanted);
   member.wanted = std::move(wanted);
   pending.changed = true;
 }
@@ -239,10 +297,11 @@ std::shared_ptr<Node> Membership::openNode(const Wanted& wanted) const {
   return makeNode(Pool::open(runtime_, wanted.config, wanted.checked, hooks_), wanted.checked);
 }
 
-Listing Membership::listingFor(std::shared_ptr<Node> node, const NodeConfig& config) const {
+Listing Membership::listingFor(std::shared_ptr<Node> node, const Wanted& wanted) const {
+  const NodeConfig& config = wanted.config;
   const Isolation isolation = node->pool()->host().settings.isolation;
-  return {std::move(node), config.group, config.weight,  config.priority,
-          config.role,     !hadNodes_,   config.cluster, isolation};
+  return {std::move(node), config.group,   config.weight, config.priority, config.role,
+          !hadNodes_,      config.cluster, isolation,     wanted.owner};
 }
 
 void Membership::finish(std::unique_lock<std::mutex>& lock, const PendingWork& pending) {

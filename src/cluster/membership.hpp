@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,11 @@ class Membership final : public PoolUpdater {
   struct Wanted {
     NodeConfig config;
     CheckedNode checked;
+    /// For one of the hosts of a URL, the name of the node that has the URL. Otherwise empty.
+    std::string owner{};
+
+    /// The name by which the application or the listener knows it.
+    const std::string& givenName() const { return owner.empty() ? config.name : owner; }
   };
   struct Member {
     Wanted wanted;
@@ -64,18 +70,26 @@ class Membership final : public PoolUpdater {
     bool changed = false;
   };
 
-  /// Throws `ConfigError`.
-  Wanted check(const NodeConfig& node) const;
+  /// What is wanted, by the names that were given.
+  using WantedNodes = std::map<std::string, std::vector<Wanted>, std::less<>>;
+
+  /// One entry for each host of the node's URL. Throws `ConfigError`.
+  std::vector<Wanted> check(const NodeConfig& node) const;
+  /// A host that was the node's only one so far keeps the node's plain name, and so its pool.
+  void keepFormerName(const std::string& name, std::vector<NodeConfig>& hosts) const;
+  std::optional<NodeConfig> configOf(std::string_view member) const;
+  /// The members that were given under this name. The caller holds the lock.
+  std::vector<const Member*> membersGivenAs(std::string_view name) const;
   /// Reports a node that is invalid, and leaves it out.
-  void checkInto(std::map<std::string, Wanted>& valid, const NodeConfig& node);
-  /// Removes the members for which `goes` holds, and puts `wanted`, as one change.
-  void change(std::map<std::string, Wanted> wanted,
-              const std::function<bool(std::string_view)>& goes);
+  void checkInto(WantedNodes& valid, const NodeConfig& node);
+  /// As one change, removes the members for whose given name `goes` holds, and puts `wanted`.
+  void change(WantedNodes wanted, const std::function<bool(std::string_view)>& goes);
+  void reportFixed(std::string_view name);
   void put(Wanted wanted, PendingWork& pending);
   void dropRemoved(PendingWork& pending);
   std::shared_ptr<Node> makeNode(std::shared_ptr<Pool> pool, const CheckedNode& checked) const;
   std::shared_ptr<Node> openNode(const Wanted& wanted) const;
-  Listing listingFor(std::shared_ptr<Node> node, const NodeConfig& config) const;
+  Listing listingFor(std::shared_ptr<Node> node, const Wanted& wanted) const;
   void finish(std::unique_lock<std::mutex>& lock, const PendingWork& pending);
 
   const std::shared_ptr<Runtime> runtime_;

@@ -11,6 +11,7 @@
 #include "config/tuning_parameters.hpp"
 #include "drivers/built_in.hpp"
 #include "endpoint/driver_registry.hpp"
+#include "endpoint/host_list.hpp"
 #include "endpoint/url.hpp"
 
 namespace hads::detail {
@@ -60,14 +61,30 @@ void checkOwnKeys(NodeConfig node) {
       throw ConfigError{fmt::format("{} ({}) {}", setting.name, setting.text(), fault)};
 }
 
+bool asksForRole(std::string_view parameter) {
+  return ascii::sameIgnoringCase(parameter, "target_session_attrs") ||
+         ascii::sameIgnoringCase(parameter, "targetServerType");
+}
+
 void describeSkipped(const std::vector<std::string>& parameters, CheckedNode& checked) {
   std::string all;
   std::string weighty;
+  std::string choosing;
   for (const std::string& name : parameters) {
     appendListed(all, ", ", printable(name));
-    if (!onlyTunesDriver(name)) appendListed(weighty, ", ", printable(name));
+    if (asksForRole(name))
+      choosing = name;
+    else if (!onlyTunesDriver(name))
+      appendListed(weighty, ", ", printable(name));
   }
   if (!all.empty()) checked.notice = "these URL parameters have no effect here: " + all;
+  if (!choosing.empty()) {
+    checked.notice += fmt::format(
+        "; in place of {}, each call chooses: write() and Access::write go to the primary, while "
+        "read() and a plain getConnection() may use a replica",
+        choosing);
+    checked.noticeSeverity = Severity::warning;
+  }
   if (weighty.empty()) return;
   checked.notice += fmt::format(
       "; without {}, times, text or statements may not mean what they did with the Java driver",
@@ -89,15 +106,32 @@ CheckedNode checkUnnamed(const NodeConfig& node, const PoolConfig& defaults) {
   return checked;
 }
 
+[[noreturn]] void throwForNode(const NodeConfig& node, const ConfigError& error) {
+  if (node.name.empty()) throw ConfigError{error};
+  throw ConfigError{fmt::format("node {}: {}", printable(node.name), printable(error.what())),
+                    node.name};
+}
+
 }  // namespace
 
 CheckedNode checkNode(const NodeConfig& node, const PoolConfig& defaults) {
   try {
     return checkUnnamed(node, defaults);
   } catch (const ConfigError& error) {
-    if (node.name.empty()) throw;
-    throw ConfigError{fmt::format("node {}: {}", printable(node.name), printable(error.what())),
-                      node.name};
+    throwForNode(node, error);
+  }
+}
+
+void checkEachHost(const NodeConfig& node, const PoolConfig& defaults) {
+  const std::vector<NodeConfig> hosts = nodesOfHosts(node);
+  if (hosts.size() <= 1) {
+    checkNode(node, defaults);
+    return;
+  }
+  try {
+    for (const NodeConfig& host : hosts) checkUnnamed(host, defaults);
+  } catch (const ConfigError& error) {
+    throwForNode(node, error);
   }
 }
 

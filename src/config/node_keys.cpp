@@ -11,6 +11,7 @@
 #include "config/spring_boot.hpp"
 #include "endpoint/driver_registry.hpp"
 #include "endpoint/expansion.hpp"
+#include "endpoint/host_syntax.hpp"
 #include "endpoint/url.hpp"
 
 namespace hads::detail {
@@ -158,7 +159,9 @@ class NodeReader {
     const bool lostSeparator =
         leaf.starts_with("url") && isDatabaseUrl(std::string{leaf.substr(3)} + ":");
     if (leaf == "url" && isDatabaseUrl(entry.value))
-      document_.fault(entry.line, url + " cannot be a list; give each host a node of its own");
+      document_.fault(
+          entry.line,
+          url + " cannot be a list; name all the hosts in one URL, or give each a node of its own");
     else if (lostSeparator ||
              (leaf != "uri" && isMisspellingOf(leaf, "url") && isDatabaseUrl(entry.value)))
       document_.unknownKey(entry, url);
@@ -213,10 +216,10 @@ class NodeReader {
 
   void check(const NodeConfig& node, int line) {
     try {
-      checkNode(node, pool_);
+      checkEachHost(node, pool_);
     } catch (const ConfigError& error) {
       const bool doubtful = prefix_.empty() && !node.url.empty() && !isDatabaseUrl(node.url) &&
-                            !ascii::contains(node.url, "${env:") &&
+                            !isKeywordString(node.url) && !ascii::contains(node.url, "${env:") &&
                             !ascii::contains(node.url, "${file:");
       document_.fault(
           line,

@@ -15,6 +15,7 @@
 #include "config/placeholders.hpp"
 #include "config/spelling.hpp"
 #include "endpoint/driver_registry.hpp"
+#include "endpoint/host_list.hpp"
 #include "endpoint/url.hpp"
 
 namespace hads::detail {
@@ -228,7 +229,9 @@ class RecipeReader {
   }
 
   Recipe singleNode() {
-    Recipe recipe{.kind = draft_.kind.value_or(SourceKind::pooled)};
+    const bool several = nodesOfHosts(draft_.node).size() > 1;
+    Recipe recipe{
+        .kind = draft_.kind.value_or(several ? SourceKind::highAvailable : SourceKind::pooled)};
     const int line = lines_.at("url");
     if (firstNodeKey_ != nullptr || !draft_.nodeFile.empty() || hasListener())
       document_.fault(line, fmt::format("url is for one database; it cannot stand beside {}",
@@ -238,12 +241,19 @@ class RecipeReader {
     else if (draft_.node.name.empty())
       draft_.node.name = "default";
     try {
-      if (!document_.faulty()) checkNode(draft_.node, draft_.settings.config.pool);
+      if (!document_.faulty()) check(draft_.node, recipe.kind);
     } catch (const ConfigError& error) {
       document_.fault(line, error.what());
     }
     recipe.content.nodes = {draft_.node};
     return recipe;
+  }
+
+  void check(const NodeConfig& node, SourceKind kind) const {
+    if (kind == SourceKind::highAvailable)
+      checkEachHost(node, draft_.settings.config.pool);
+    else
+      checkNode(node, draft_.settings.config.pool);
   }
 
   void noteRoutingKeys() {

@@ -14,7 +14,9 @@ constexpr Setting::Range kPoolSize{0, 10'000};
 
 SettingTable nodeSettings(NodeConfig& node) {
   return {
-      {"url", &node.url, "Where the database is. This key makes `NAME` a node."},
+      {"url", &node.url,
+       "Where the database is, on [one host or several](#several-hosts-in-one-url). This key makes "
+       "`NAME` a node."},
       {"username", &node.username, "Wins over a user in the URL.", kAnyValue, {"user"}},
       {"password", &node.password, "Wins over a password in the URL."},
       {"driver",
@@ -32,7 +34,8 @@ SettingTable nodeSettings(NodeConfig& node) {
        "Lower tiers serve first; others only when those cannot.",
        {-1'000'000, 1'000'000}},
       {"role", &node.role, "With `auto` the server is asked whether it takes writes."},
-      {"cluster", &node.cluster, "Nodes of one cluster hold the same data and have one primary."},
+      {"cluster", &node.cluster,
+       "Nodes of one [cluster](#several-clusters) hold the same data and have one primary."},
   };
 }
 
@@ -193,7 +196,8 @@ SettingTable fileSettings(Settings& settings) {
        kAnyValue,
        {"propertyPrefix"}},
       {"username", &settings.credentials.username,
-       "For nodes without a user. A node from ZooKeeper gets it only if it has no password."},
+       "For nodes without a user. A node from ZooKeeper or DNS gets it only if it has no "
+       "password."},
       {"password", &settings.credentials.password, "For nodes without a password."},
       {"allowEmptyPoolWhenUpdate", &settings.config.allowEmptyPoolWhenUpdate,
        "Lets a change remove the last node."},

@@ -25,6 +25,11 @@ constexpr std::string_view kTuningParameters =
     "allowPublicKeyRetrieval assumeMinServerVersion autoReconnect autoReconnectForPools "
     "failOverReadOnly hostRecheckSeconds initialTimeout load_balance_hosts loadBalanceHosts "
     "maxReconnects protocolVersion useUnicode "
+    "allowMasterDownConnections allowReplicaDownConnections allowSlaveDownConnections "
+    "allowSourceDownConnections ha.loadBalanceStrategy loadBalanceBlacklistTimeout "
+    "loadBalanceBlocklistTimeout loadBalanceStrategy queriesBeforeRetryMaster "
+    "queriesBeforeRetrySource readFromMasterWhenNoSlaves readFromSourceWhenNoReplicas "
+    "retriesAllDown secondsBeforeRetryMaster secondsBeforeRetrySource "
     // JDBC's metadata, which hads does not have.
     "hideUnprivilegedObjects nullCatalogMeansCurrent nullDatabaseMeansCurrent "
     "nullNamePatternMatchesAll useInformationSchema "

@@ -3,6 +3,7 @@
 #include "base/ascii.hpp"
 #include "endpoint/driver_registry.hpp"
 #include "endpoint/expansion.hpp"
+#include "endpoint/host_list.hpp"
 #include "endpoint/url.hpp"
 
 namespace hads::detail {
@@ -20,6 +21,17 @@ Endpoint parseForDriver(std::string_view url, std::string_view driver) {
   }
 }
 
+/// The ordinary URL of the one host that the node stands for.
+std::string urlOfOneHost(const NodeConfig& node, std::string_view url) {
+  if (!isHostList(url, node.driver)) return std::string{url};
+  const std::vector<UrlHost> hosts = splitHosts(url);
+  for (const UrlHost& host : hosts)
+    if (hosts.size() == 1 || node.name.ends_with(nameOfHost("", host.label))) return host.url;
+  throw ConfigError{
+      "the URL is for several hosts, and a pool connects to one; a HighAvailableDataSource makes a "
+      "node for each when it reads the URL"};
+}
+
 }  // namespace
 
 Endpoint resolveEndpoint(const NodeConfig& node) {
@@ -30,7 +42,7 @@ Endpoint resolveEndpoint(const NodeConfig& node) {
 
   const std::string url = local ? expandUrl(node.url, node.directory) : node.url;
   if (url.empty()) throw ConfigError{"the URL is empty"};
-  Endpoint endpoint = parseForDriver(ascii::trim(url), node.driver);
+  Endpoint endpoint = parseForDriver(urlOfOneHost(node, ascii::trim(url)), node.driver);
   endpoint.directory = node.directory;
   endpoint.remote = node.origin == Origin::remote;
 

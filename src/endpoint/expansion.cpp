@@ -8,6 +8,7 @@
 #include "base/local_file.hpp"
 #include "base/plain_text.hpp"
 #include "base/text.hpp"
+#include "endpoint/host_syntax.hpp"
 #include "endpoint/url.hpp"
 #include "hads/error.hpp"
 
@@ -53,6 +54,22 @@ bool isUrlValue(std::string_view before, std::string_view after) {
          ascii::contains(after.substr(0, after.find('?')), "@");
 }
 
+/// The value as it may stand between `before` and `after` in a URL or a `key=value` string.
+std::string escapedBetween(const std::string& value, std::string_view before,
+                           std::string_view after) {
+  if (!isKeywordString(before)) return isUrlValue(before, after) ? percentEncode(value) : value;
+  const bool whole = ascii::trim(before).ends_with('=') && after.find_first_of(" \t") == 0;
+  if (value.empty() && whole) return "''";
+  std::string out;
+  for (const char c : value) {
+    if (c == '\\' || c == '\'' || c == ' ' || ascii::isControl(c)) out += '\\';
+    out += c;
+  }
+  return out;
+}
+
+std::string maskOf(std::size_t index) { return fmt::format("hadsreference{}x", index); }
+
 std::string expandText(std::string_view text, std::string_view directory, bool url) {
   constexpr int kMaxReferences = 32;
   int references = 0;
@@ -63,7 +80,7 @@ std::string expandText(std::string_view text, std::string_view directory, bool u
         throw ConfigError{
             fmt::format("more than the limit of {} references in one value", kMaxReferences)};
       const std::string value = takeReference(text, directory);
-      out += url && isUrlValue(out, text) ? percentEncode(value) : value;
+      out += url ? escapedBetween(value, out, text) : value;
     } else {
       out += text.front();
       text.remove_prefix(text.front() == '$' && startsWithReference(text.substr(1)) ? 2 : 1);
@@ -93,6 +110,27 @@ std::string expand(std::string_view text, std::string_view directory) {
 
 std::string expandUrl(std::string_view url, std::string_view directory) {
   return expandText(url, directory, true);
+}
+
+MaskedReferences::MaskedReferences(std::string_view url) {
+  while (!url.empty()) {
+    if (startsWithReference(url)) {
+      text_ += maskOf(references_.size());
+      references_.push_back(std::string{ascii::takeUntil(url, '}')} + '}');
+    } else {
+      text_ += url.front();
+      url.remove_prefix(url.front() == '$' && startsWithReference(url.substr(1)) ? 2 : 1);
+    }
+  }
+}
+
+std::string MaskedReferences::restore(std::string url) const {
+  for (std::size_t i = 0; i < references_.size(); ++i) {
+    const std::string mask = maskOf(i);
+    if (const std::size_t at = url.find(mask); at != std::string::npos)
+      url.replace(at, mask.size(), references_[i]);
+  }
+  return url;
 }
 
 }  // namespace hads::detail

@@ -2,5 +2,8 @@ hads_sources += files(
   'driver_registry.cpp',
   'endpoint.cpp',
   'expansion.cpp',
+  'host_list.cpp',
+  'mysql_hosts.cpp',
+  'postgres_hosts.cpp',
   'url.cpp',
 )

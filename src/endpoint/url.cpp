@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/ascii.hpp"
 
@@ -26,39 +27,11 @@ constexpr std::string_view kJdbcPrefix = "jdbc:";
 }
 
 [[noreturn]] void refuseSeveralHosts() {
-  refuseUrl("is for several hosts; list one node per host, and hads fails over between them");
+  refuseUrl("has a malformed list of hosts; write one as in //host1:port1,host2:port2/database");
 }
 
-std::string percentDecode(std::string_view text, bool plusIsSpace = false) {
-  std::string out;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      out += plusIsSpace && text[i] == '+' ? ' ' : text[i];
-      continue;
-    }
-    const char* const digits = text.data() + i + 1;
-    unsigned char byte = 0;
-    if (text.size() - i < 3 || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2)
-      refuseUrl("has a % without two hexadecimal digits; write % as %25");
-    if (byte == 0) refuseUrl("has a NUL character");
-    out += static_cast<char>(byte);
-    i += 2;
-  }
-  return out;
-}
-
-void refuseStrayPassword(std::string_view text) {
-  if (ascii::contains(ascii::lower(text), "password="))
-    refuseUrl("has a password in the wrong place; parameters follow a ? and are separated by &");
-}
-
-std::uint16_t parsePort(std::string_view text) {
-  std::uint16_t port = 0;
-  const char* const end = text.end();
-  if (std::from_chars(text.begin(), end, port).ptr != end || port == 0)
-    refuseSpill("has a port that is no number from 1 to 65535");
-  return port;
-}
+/// libpq takes a name that starts with `@` for a socket in Linux's abstract namespace.
+bool isSocketPath(std::string_view host) { return host.find_first_of("/@") == 0; }
 
 void parseHostAndPort(std::string_view text, Endpoint& endpoint) {
   if (ascii::contains(text, ",") || ascii::contains(text, "(")) refuseSeveralHosts();
@@ -73,8 +46,7 @@ void parseHostAndPort(std::string_view text, Endpoint& endpoint) {
       refuseUrl("has several colons in its host; an IPv6 address needs brackets, as in [::1]");
     endpoint.host = percentDecode(ascii::takeUntil(text, ':'));
     if (ascii::contains(endpoint.host, ",")) refuseSeveralHosts();
-    const bool socketPath = endpoint.host.starts_with('/');
-    if (!socketPath && !ascii::isWord(endpoint.host, ".-_"))
+    if (!isSocketPath(endpoint.host) && !ascii::isWord(endpoint.host, ".-_"))
       refuseUrl("has a host with other characters than letters, digits, dots, - and _");
   }
   if (!text.empty()) endpoint.port = parsePort(text);
@@ -143,6 +115,41 @@ void parseQuery(std::string_view query, Endpoint& endpoint) {
 
 }  // namespace
 
+std::string percentDecode(std::string_view text, bool plusIsSpace) {
+  std::string out;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      out += plusIsSpace && text[i] == '+' ? ' ' : text[i];
+      continue;
+    }
+    const char* const digits = text.data() + i + 1;
+    unsigned char byte = 0;
+    if (text.size() - i < 3 || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2)
+      refuseUrl("has a % without two hexadecimal digits; write % as %25");
+    if (byte == 0) refuseUrl("has a NUL character");
+    out += static_cast<char>(byte);
+    i += 2;
+  }
+  return out;
+}
+
+void refuseStrayPassword(std::string_view text) {
+  if (ascii::contains(ascii::lower(text), "password="))
+    refuseUrl("has a password in the wrong place; parameters follow a ? and are separated by &");
+}
+
+std::uint16_t parsePort(std::string_view text) {
+  std::uint16_t port = 0;
+  const char* const end = text.end();
+  if (std::from_chars(text.begin(), end, port).ptr != end || port == 0)
+    refuseSpill("has a port that is no number from 1 to 65535");
+  return port;
+}
+
+std::string_view withoutBrackets(std::string_view host) {
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
 Endpoint parseScheme(std::string_view url) {
   Endpoint endpoint;
   endpoint.url = url;
@@ -181,10 +188,31 @@ std::string displayUrl(const Endpoint& endpoint) {
   const std::string scheme =
       fmt::format("{}{}:", endpoint.jdbc ? kJdbcPrefix : "", endpoint.scheme);
   if (endpoint.host.empty() && !endpoint.port) return scheme + endpoint.database;
-  const std::string host = ascii::contains(endpoint.host, ":") ? fmt::format("[{}]", endpoint.host)
-                                                               : percentEncode(endpoint.host);
+  const bool ipv6 = ascii::contains(endpoint.host, ":") && !isSocketPath(endpoint.host);
+  const std::string host = ipv6 ? fmt::format("[{}]", endpoint.host) : percentEncode(endpoint.host);
   const std::string port = endpoint.port ? fmt::format(":{}", *endpoint.port) : "";
   return fmt::format("{}//{}{}/{}", scheme, host, port, endpoint.database);
+}
+
+std::string formatUrl(const Endpoint& endpoint) {
+  std::string host = percentEncode(endpoint.host);
+  if (ascii::contains(endpoint.host, ":") && !isSocketPath(endpoint.host)) {
+    for (std::size_t at = 0; (at = host.find("%3A", at)) != std::string::npos;)
+      host.replace(at, 3, ":");
+    host = fmt::format("[{}]", host);
+  }
+  std::string url = fmt::format("{}{}://{}{}/{}", endpoint.jdbc ? kJdbcPrefix : "", endpoint.scheme,
+                                host, endpoint.port ? fmt::format(":{}", *endpoint.port) : "",
+                                percentEncode(endpoint.database));
+  char separator = '?';
+  const auto add = [&](std::string_view name, std::string_view value) {
+    url += fmt::format("{}{}={}", std::exchange(separator, '&'), percentEncode(name),
+                       percentEncode(value));
+  };
+  if (!endpoint.username.empty()) add("user", endpoint.username);
+  if (!endpoint.password.empty()) add("password", endpoint.password);
+  for (const auto& [name, value] : endpoint.parameters) add(name, value);
+  return url;
 }
 
 std::string percentEncode(std::string_view text) {

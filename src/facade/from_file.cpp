@@ -1,11 +1,14 @@
-// Joins a file's settings to the listener that they ask for.
+// Makes a whole `Config` from a file, with the listener that it asks for, or from a URL.
 
 #include "facade/from_file.hpp"
 
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
 #include "base/local_file.hpp"
 #include "base/text.hpp"
+#include "config/node_check.hpp"
+#include "endpoint/host_list.hpp"
 #include "hads/file_node_listener.hpp"
 #include "listeners/file/file_follower.hpp"
 #include "listeners/table.hpp"
@@ -70,6 +73,17 @@ Config followFile(const FileSource& source) {
 
 Config Config::fromFile(const std::string& path) {
   return detail::followFile(detail::sourceAt(path, detail::defaultSettings()));
+}
+
+Config Config::fromUrl(std::string_view text) {
+  const NodeConfig whole{.url = std::string{detail::ascii::trim(text)}};
+  Config config;
+  detail::checkEachHost(whole, config.pool);
+  const bool listed = detail::isHostList(whole.url);
+  for (detail::UrlHost& host : detail::splitHosts(whole.url))
+    config.nodes.push_back({.name = std::move(host.label), .url = listed ? host.url : whole.url});
+  if (config.nodes.empty()) config.nodes.push_back({.name = "default", .url = whole.url});
+  return config;
 }
 
 }  // namespace hads

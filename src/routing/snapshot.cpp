@@ -37,8 +37,8 @@ void spreadWeights(std::span<Route::Entry> entries, std::vector<double> shares) 
 Snapshot::Snapshot(std::shared_ptr<const TopologyView> view,
                    std::shared_ptr<const Selection> selection)
     : view_{std::move(view)}, selection_{std::move(selection)}, routes_(directory().scopes()) {
-  // A node is in four scopes at most, each with three routes.
-  entries_.reserve(12 * view_->ranks.size());
+  // A node is in five scopes at most, each with three routes.
+  entries_.reserve(15 * view_->ranks.size());
   for (Directory::Scope scope = 0; scope < routes_.size(); ++scope) {
     for (const Access access : {Access::any, Access::read, Access::write}) {
       routes_[scope][static_cast<std::size_t>(access)] = build({}, scope, access, entries_);

@@ -13,7 +13,9 @@
 #include "control/reply.hpp"
 #include "drivers/built_in.hpp"
 #include "endpoint/expansion.hpp"
+#include "endpoint/host_list.hpp"
 #include "endpoint/url.hpp"
+#include "listeners/dns/service.hpp"
 #include "listeners/table.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
 #include "sqltext/scanner.hpp"
@@ -50,7 +52,8 @@ void readAsSettings(std::string_view text) {
     for (const std::string& warning : content.warnings) expectPrintable(warning);
     try {
       checkSettings(content.settings.config);
-      for (const NodeConfig& node : content.nodes) checkNode(node, content.settings.config.pool);
+      for (const NodeConfig& node : content.nodes)
+        checkEachHost(node, content.settings.config.pool);
     } catch (const ConfigError&) {
       expect(false, "a data source takes what a file gave");
     }
@@ -99,6 +102,37 @@ void url(std::string_view input) {
   if (ascii::contains(input, {"\0", 1})) return;
   expect(parseUrl("mysql://u:" + percentEncode(input) + "@h/d").password == input,
          "an encoded password reads back");
+}
+
+void hosts(std::string_view input) {
+  refusedOrRead([&] {
+    for (const UrlHost& host : splitHosts(input)) {
+      expectPrintable(host.label);
+      const std::vector<UrlHost> again = splitHosts(host.url);
+      expect(again.size() == 1 && again.front().label == host.label,
+             "the URL of one host names that host alone");
+    }
+  });
+  refusedOrRead([&] { expect(!Config::fromUrl(input).nodes.empty(), "a URL gives a node"); });
+}
+
+void dnsAnswer(std::string_view input) {
+  const std::vector<unsigned char> message{input.begin(), input.end()};
+  for (const char* name : {"_db._tcp.test", "db.test"}) {
+    dns::Service service{{.name = name, .urlTemplate = "mysql://${host}/d"}};
+    const dns::Lookup lookup = service.lookUp([&](const std::vector<dns::Question>& questions) {
+      std::vector<dns::Answer> answers;
+      answers.reserve(questions.size());
+      for (const dns::Question& each : questions)
+        answers.push_back(dns::parseAnswer(message, each.type));
+      return answers;
+    });
+    for (const NodeConfig& node : lookup.nodes) {
+      const Endpoint endpoint = parseUrl(node.url);
+      expect(endpoint.database == "d" && endpoint.username.empty() && endpoint.parameters.empty(),
+             "a record changes nothing but the host");
+    }
+  }
 }
 
 void znode(std::string_view input) {
@@ -160,6 +194,8 @@ constexpr auto kTargets = std::to_array<Target>({
     {"json", json},
     {"dialects", dialects},
     {"url", url},
+    {"hosts", hosts},
+    {"dns", dnsAnswer},
     {"znode", znode},
     {"placeholders", placeholders},
     {"token", token},

@@ -2,6 +2,7 @@ test_suites += {
   'integration_control': files(
     'application.cpp',
     'channel_test.cpp',
+    'clusters_test.cpp',
     'database_commands_test.cpp',
     'endpoint_test.cpp',
     'metrics_test.cpp',

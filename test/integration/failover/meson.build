@@ -4,6 +4,7 @@ test_suites += {
     'examples_test.cpp',
     'freshness_test.cpp',
     'names_test.cpp',
+    'one_url_test.cpp',
     'options_test.cpp',
     'primary_test.cpp',
   ),

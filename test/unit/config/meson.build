@@ -3,6 +3,7 @@ test_suites += {
     'dialects_test.cpp',
     'factory_test.cpp',
     'file_listener_test.cpp',
+    'host_list_test.cpp',
     'json_test.cpp',
     'limits_test.cpp',
     'live_file_test.cpp',

@@ -1,0 +1,170 @@
+#include "listeners/dns/client.hpp"
+
+#include <ares.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "hads/error.hpp"
+
+namespace hads::detail::dns {
+namespace {
+
+/// c-ares waits this long for the first reply, and twice as long for the second.
+constexpr int kReplyTimeoutMs = 1000;
+constexpr int kTries = 2;
+constexpr Duration kLongestExchange = std::chrono::seconds{5};
+/// More at once could overflow the server's receive buffer, or ours.
+constexpr std::size_t kMostUnanswered = 32;
+
+int millisecondsUntil(TimePoint deadline) {
+  using std::chrono::milliseconds;
+  const Duration left = std::clamp<Duration>(deadline - Clock::now(), {}, std::chrono::hours{1});
+  return static_cast<int>(std::chrono::ceil<milliseconds>(left).count());
+}
+
+/// Some questions and their answers, on a c-ares channel of their own. A new channel reads
+/// resolv.conf again, and has nothing in the cache that newer versions of c-ares keep.
+class Exchange {
+ public:
+  Exchange(const std::string& server, const std::vector<Question>& questions)
+      : searches_{server.empty()} {
+    for (const Question& question : questions) queries_.push_back({this, &question});
+    ares_options options{};
+    options.flags = ARES_FLAG_NOALIASES;
+    options.timeout = kReplyTimeoutMs;
+    options.tries = kTries;
+    options.sock_state_cb = onSocket;
+    options.sock_state_cb_data = this;
+    ares_channel channel = nullptr;
+    check(ares_init_options(
+        &channel, &options,
+        ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB));
+    channel_.reset(channel);
+    if (!searches_) check(ares_set_servers_ports_csv(channel, server.c_str()));
+  }
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+
+  std::vector<Answer> run(int stopSignal) {
+    const TimePoint deadline = Clock::now() + kLongestExchange;
+    while (answered_ < queries_.size() && Clock::now() < deadline) {
+      if (sent_ < queries_.size() && sent_ - answered_ < kMostUnanswered)
+        send(queries_[sent_++]);
+      else if (!serveSockets(stopSignal, deadline))
+        break;
+    }
+    std::vector<Answer> answers;
+    answers.reserve(queries_.size());
+    for (const Query& query : queries_) answers.push_back(answerOf(query));
+    return answers;
+  }
+
+ private:
+  struct Query {
+    Exchange* exchange;
+    const Question* question;
+    int status = ARES_ETIMEOUT;
+    std::vector<unsigned char> reply{};
+  };
+
+  static void check(int status) {
+    if (status != ARES_SUCCESS) throw Error{ares_strerror(status)};
+  }
+
+  static Answer answerOf(const Query& query) {
+    if (query.status == ARES_SUCCESS) return parseAnswer(query.reply, query.question->type);
+    if (query.status == ARES_ENODATA || query.status == ARES_ENOTFOUND) return {};
+    return {.failure = ares_strerror(query.status)};
+  }
+
+  // An exception must not pass through c-ares, so these two catch what an allocation may throw.
+  static void onReply(void* data, int status, int /*timeouts*/, unsigned char* reply,
+                      int size) noexcept {
+    Query& query = *static_cast<Query*>(data);
+    ++query.exchange->answered_;
+    query.status = status;
+    try {
+      if (status == ARES_SUCCESS) query.reply.assign(reply, reply + size);
+    } catch (const std::bad_alloc&) {
+      query.status = ARES_ENOMEM;
+    }
+  }
+
+  static void onSocket(void* data, ares_socket_t socket, int readable, int writable) noexcept {
+    std::vector<pollfd>& sockets = static_cast<Exchange*>(data)->sockets_;
+    std::erase_if(sockets, [socket](const pollfd& each) { return each.fd == socket; });
+    const auto events = static_cast<short>((readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
+    try {
+      if (events != 0) sockets.push_back({socket, events, 0});
+    } catch (const std::bad_alloc&) {
+      return;  // The queries on this socket time out.
+    }
+  }
+
+  void send(Query& query) {
+    constexpr int kInternet = 1;
+    // c-ares 1.28 deprecates these two in favour of functions that Debian 12's version lacks.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    const auto ask = searches_ ? ares_search : ares_query;
+#pragma GCC diagnostic pop
+    ask(channel_.get(), query.question->name.c_str(), kInternet,
+        static_cast<int>(query.question->type), onReply, &query);
+  }
+
+  /// Waits for a socket or for the next timeout, and lets c-ares act on it. False when stopped.
+  bool serveSockets(int stopSignal, TimePoint deadline) {
+    timeval storage{};
+    if (const timeval* const next = ares_timeout(channel_.get(), nullptr, &storage))
+      deadline = std::min(deadline, Clock::now() + std::chrono::seconds{next->tv_sec} +
+                                        std::chrono::microseconds{next->tv_usec});
+    std::vector<pollfd> polled = sockets_;
+    polled.push_back({stopSignal, POLLIN, 0});
+    ::poll(polled.data(), polled.size(), millisecondsUntil(deadline));
+    if (polled.back().revents != 0) return false;
+    for (const pollfd& socket : polled) {
+      if (socket.revents == 0) continue;
+      ares_process_fd(channel_.get(), (socket.revents & ~POLLOUT) ? socket.fd : ARES_SOCKET_BAD,
+                      (socket.revents & POLLOUT) ? socket.fd : ARES_SOCKET_BAD);
+    }
+    ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    return true;
+  }
+
+  bool searches_;
+  std::vector<Query> queries_;
+  std::vector<pollfd> sockets_;
+  std::size_t sent_ = 0;
+  std::size_t answered_ = 0;
+  /// Last, because destroying it calls back for the queries and sockets that are still open.
+  std::unique_ptr<ares_channeldata, decltype(&ares_destroy)> channel_{nullptr, ares_destroy};
+};
+
+}  // namespace
+
+Client::Client(std::string server)
+    : server_{std::move(server)}, stopSignal_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+  if (!stopSignal_) throw Error{"the DNS listener cannot open a file descriptor"};
+}
+
+std::vector<Answer> Client::ask(const std::vector<Question>& questions) const {
+  if (questions.empty()) return {};
+  return Exchange{server_, questions}.run(stopSignal_.get());
+}
+
+bool Client::pause(Duration time) const {
+  const TimePoint until = after(Clock::now(), time);
+  pollfd signal{stopSignal_.get(), POLLIN, 0};
+  while (::poll(&signal, 1, millisecondsUntil(until)) <= 0)
+    if (Clock::now() >= until) return true;
+  return false;
+}
+
+void Client::stop() const noexcept { ::eventfd_write(stopSignal_.get(), 1); }
+
+}  // namespace hads::detail::dns

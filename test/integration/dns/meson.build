@@ -1,0 +1,7 @@
+test_suites += {
+  'integration_dns': files(
+    'dns_server.cpp',
+    'listener_test.cpp',
+    'service_test.cpp',
+  ),
+}
