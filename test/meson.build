@@ -1,6 +1,7 @@
 # Each folder adds one suite: a name and its sources. They run in this order, the longest first.
 test_suites = {}
 foreach folder : [
+  'clusters/mysql',
   'chaos',
   'integration/failover',
   'integration/sick',

@@ -28,9 +28,17 @@ void prune(const CallContext& context, const Node& node) {
   }
 }
 
+bool lentBySyncGroup(const Call& call) {
+  const auto snapshot = call.router().table().snapshot();
+  const NodeRanks* const ranks = snapshot->ranksOf(*call.lender);
+  return ranks != nullptr && ranks->inSyncGroup;
+}
+
 }  // namespace
 
 bool CommitMarker::begin(Connection& connection) {
+  inSyncGroup_ = lentBySyncGroup(call_);
+  if (inDoubt_ && inSyncGroup_) fence(connection);
   // Once in doubt it is kept, in case the server that lacked it was not the true primary.
   if (!wasInDoubt_) marker_ = CommitTable::newMarker();
   beginTransaction(connection);
@@ -40,11 +48,32 @@ bool CommitMarker::begin(Connection& connection) {
     confirm(connection);
     return false;
   }
-  if (inDoubt_) {
-    if (!table_.surelyNotPruned(marker_)) throw Error{"its marker may have been pruned"};
-    settle(call_.nestedWrite ? "it was not applied" : "it was not applied, so it runs again");
-  }
+  if (inDoubt_) settleAsNotApplied();
   return true;
+}
+
+/// A group compares its members' transactions only as they commit, so an insert that succeeds
+/// proves nothing. The marker is committed by itself first: only one of it and the lost COMMIT can
+/// win.
+void CommitMarker::fence(Connection& connection) {
+  beginTransaction(connection);
+  if (!table_.fence(connection, marker_)) {
+    ConnectionAccess::rollback(connection);
+    return;
+  }
+  try {
+    ConnectionAccess::commit(connection);
+  } catch (const OutcomeUnknown& error) {
+    // None of the caller's work was sent.
+    throw ConnectionLost{error.what(), error.node()};
+  }
+  settleAsNotApplied();
+  wasInDoubt_ = false;
+}
+
+void CommitMarker::settleAsNotApplied() {
+  if (!table_.surelyNotPruned(marker_)) throw Error{"its marker may have been pruned"};
+  settle(call_.nestedWrite ? "it was not applied" : "it was not applied, so it runs again");
 }
 
 void CommitMarker::beginTransaction(Connection& connection) const {

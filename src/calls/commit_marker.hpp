@@ -23,11 +23,15 @@ class CommitMarker {
   /// The error of a COMMIT that carried the marker and may have been applied. Null if there is
   /// none.
   const OutcomeUnknown* inDoubt() const noexcept { return inDoubt_ ? &*inDoubt_ : nullptr; }
+  /// The last transaction ran on a member of a synchronous group, so any member can settle it.
+  bool inSyncGroup() const noexcept { return inSyncGroup_; }
 
  private:
+  void fence(Connection& connection);
   void beginTransaction(Connection& connection) const;
   CommitTable::Insertion createTable(Connection& connection);
   void confirm(Connection& connection);
+  void settleAsNotApplied();
   void settle(std::string_view outcome);
 
   Call& call_;
@@ -35,6 +39,7 @@ class CommitMarker {
   CommitTable::Marker marker_;
   std::optional<OutcomeUnknown> inDoubt_;
   bool wasInDoubt_ = false;
+  bool inSyncGroup_ = false;
 };
 
 /// Has old markers deleted in the background, if it is time, on the node that has just taken a

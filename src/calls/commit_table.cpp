@@ -49,6 +49,20 @@ bool CommitTable::confirm(Connection& connection, const Marker& marker) const {
              marker.id) == 1;
 }
 
+bool CommitTable::fence(Connection& connection, const Marker& marker) const {
+  try {
+    connection.execute(fmt::format("INSERT INTO {} (id, confirmations) VALUES (?, -1)", name_),
+                       marker.id);
+    return true;
+  } catch (const SqlError& error) {
+    if (error.kind() == SqlErrorKind::undefinedTable) return false;
+    if (error.kind() != SqlErrorKind::uniqueViolation) throw;
+  }
+  // An earlier fence may have been committed without an answer.
+  return connection.queryOptional<int>(
+             fmt::format("SELECT confirmations FROM {} WHERE id = ?", name_), marker.id) == -1;
+}
+
 bool CommitTable::surelyNotPruned(const Marker& marker) const {
   // The other half allows for the clocks of the other hosts that prune.
   return retention_ == Duration::zero() || Clock::now() - marker.madeAt < retention_ / 2;

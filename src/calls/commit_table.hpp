@@ -32,6 +32,9 @@ class CommitTable {
   /// Changes a marker that is there, so that the commit which follows waits for the replicas that
   /// the lost one may not have waited for. False if it is not there.
   bool confirm(Connection& connection, const Marker& marker) const;
+  /// Inserts the marker as one whose write was not applied. Once that is committed, the write can
+  /// never be. False if the marker is there as that of an applied write, or there is no table.
+  bool fence(Connection& connection, const Marker& marker) const;
   /// Whether its absence still proves anything.
   bool surelyNotPruned(const Marker& marker) const;
   void create(Connection& connection, SqlDialect dialect) const;

@@ -19,6 +19,8 @@ Failure classify(const SqlError& error) {
   switch (error.kind()) {
     case SqlErrorKind::readOnly:
       return Failure::readOnly;
+    case SqlErrorKind::notReady:
+      return Failure::notReady;
     case SqlErrorKind::serverFault:
     case SqlErrorKind::lockTimeout:
     case SqlErrorKind::undefinedTable:
@@ -44,6 +46,7 @@ bool isWorthRepeating(const FailedAttempt& attempt) {
     case Failure::timeout:
       return attempt.times < kMostTimeouts && attempt.budgetLeft;
     case Failure::conflict:
+    case Failure::notReady:
       return true;
     case Failure::readOnly:
       return attempt.isWrite && (!attempt.stillPrimary || attempt.times < kMostRefusalsByPrimary);
@@ -68,7 +71,7 @@ Action finalError(const FailedAttempt& attempt) {
 Duration longestPause(const FailedAttempt& attempt) {
   constexpr int kMostDoublings = 8;
   const bool pauses =
-      attempt.failure == Failure::conflict ||
+      attempt.failure == Failure::conflict || attempt.failure == Failure::notReady ||
       (attempt.failure == Failure::linkLost && attempt.times > kLostLinksWithoutPause);
   return std::chrono::microseconds{pauses ? 250 << std::min(attempt.times, kMostDoublings) : 0};
 }

@@ -18,6 +18,8 @@ enum class Failure {
   conflict,
   /// The server refused to write.
   readOnly,
+  /// The server takes no work at present, as when it has left its group.
+  notReady,
   /// An SQL error that another node may not give: a fault of the server, a lock timeout, a missing
   /// table or grant.
   nodeError,

@@ -16,11 +16,22 @@ bool hasWrite(const ServerStatus& server, const Pool& pool, const std::string& p
   const Reach reach = pool.connector().driver().compare(server.position, position);
   // A replica that still follows an old primary may have a write that the cluster has lost.
   if (!primary) return reach == Reach::reached && server.epoch >= facts.primaryEpoch;
+  // Beside other primaries, it may be about to receive the write from one of them.
+  if (facts.multiPrimary && server.syncGroup.empty()) return reach == Reach::reached;
   if (reach != Reach::lost) return reach != Reach::behind;
   const std::string& name = pool.host().nodeName;
   throw WriteLost{
       fmt::format("a failover lost the token's write: the primary, {}, went on without it", name),
       name};
+}
+
+/// A member of a synchronous group gets every write soon. The wait takes a round trip through the
+/// group, so a member that is plainly behind leaves it to the writer.
+bool shouldCatchUp(const ServerStatus& server, const Pool& pool, const std::string& position,
+                   const TokenFacts& facts) {
+  if (server.syncGroup.empty() || server.position.empty()) return false;
+  const Reach reach = pool.connector().driver().compare(server.position, position);
+  return reach == Reach::probablyReached || (reach != Reach::reached && facts.isWriter);
 }
 
 class TokenBorrow {
@@ -108,13 +119,19 @@ Positions positionsOf(const WriteToken* one, const WriteToken* other) {
 TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept {
   const NodeRanks* const ranks = snapshot.ranksOf(pool);
   // Of a node that is no longer listed, nothing is trusted.
-  return {snapshot.isWriter(pool), ranks != nullptr ? ranks->primaryEpoch : UINT64_MAX};
+  if (ranks == nullptr) return {.primaryEpoch = UINT64_MAX};
+  return {snapshot.isWriter(pool), ranks->primaryEpoch, ranks->multiPrimary};
 }
 
 bool hasWrites(Connection& connection, const Pool& pool, const Positions& positions,
                const TokenFacts& facts) {
   if (positions.empty()) return true;
-  const ServerStatus server = ConnectionAccess::probe(connection);
+  ServerStatus server = ConnectionAccess::probe(connection);
+  if (std::ranges::any_of(positions, [&](const std::string& position) {
+        return shouldCatchUp(server, pool, position, facts);
+      })) {
+    server = ConnectionAccess::catchUp(connection);
+  }
   return std::ranges::all_of(positions, [&](const std::string& position) {
     return hasWrite(server, pool, position, facts);
   });

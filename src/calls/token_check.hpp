@@ -21,6 +21,7 @@ struct TokenFacts {
   bool isWriter = false;
   /// That of its cluster's primary.
   std::uint64_t primaryEpoch = 0;
+  bool multiPrimary = false;
 };
 TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept;
 

@@ -112,7 +112,8 @@ class WriteCall final : public Call {
     if (!commitLost || !marker_) return;
     marker_->commitLost();
     // Another primary may simply not have received the marker yet.
-    if (context.multiPrimary && node_) request_.target = pinnedTo_ = node_->name();
+    if (context.multiPrimary && node_ && !marker_->inSyncGroup())
+      request_.target = pinnedTo_ = node_->name();
   }
 
   /// The write has committed, so nothing may fail it any more.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <tuple>
 
 #include "base/text.hpp"
@@ -12,7 +13,8 @@ namespace {
 
 auto routingFieldsOf(const ServerStatus& server) {
   return std::tie(server.writable, server.identity, server.cluster, server.epoch,
-                  server.refusesSerializable, server.serializableByDefault);
+                  server.refusesSerializable, server.serializableByDefault, server.whyUnfit,
+                  server.lastResort, server.syncGroup);
 }
 
 /// Whether the routes are the same after either observation.
@@ -49,6 +51,7 @@ bool ClusterState::learn(const Member& node, Observation seen, std::string block
   NodeFacts& facts = *node.facts;
   if (seen.sequence < facts.seen.sequence) return false;
   bool news = electionPending_ || !routesAlike(facts.seen, seen) || facts.blocked != blocked;
+  reportFitness(node, seen);
   facts.seen = std::move(seen);
   facts.blocked = std::move(blocked);
   if (lag && lag->term == term_.number) {
@@ -67,9 +70,19 @@ bool ClusterState::learn(const Member& node, Observation seen, std::string block
   return news;
 }
 
+void ClusterState::reportFitness(const Member& node, const Observation& seen) {
+  const std::string_view why = whyUnfit(seen);
+  if (why == whyUnfit(node.facts->seen)) return;
+  if (why.empty()) {
+    raise(Severity::info, EventKind::nodeUp, node.name, "up: it is fit for work again");
+  } else {
+    raise(Severity::warning, EventKind::nodeSuspect, node.name, fmt::format("suspect: {}", why));
+  }
+}
+
 void ClusterState::reportLag(const Member& node, const Lag& lag) {
   const NodeFacts& facts = *node.facts;
-  if (term_.number == 0 || facts.seen.writable()) return;
+  if (term_.number == 0 || facts.seen.writable() || isUnfit(facts.seen)) return;
   const std::optional<bool> fresh = withinLimit(lag, settings_.maxLag);
   const bool first = facts.lagTerm != term_.number;
   if (first ? fresh == true : fresh == withinLimit(facts.lag, settings_.maxLag)) return;
@@ -83,7 +96,7 @@ std::vector<std::size_t> ClusterState::elect(std::span<const Member> members, Ti
   std::vector<Candidate> candidates;
   candidates.reserve(members.size());
   for (const Member& node : members) {
-    candidates.push_back({node.name, node.role, node.addedAt, &node.facts->seen});
+    candidates.push_back({node.name, node.role, node.addedAt, &node.facts->seen, node.drained});
   }
   ElectionResult result = election_.hold(candidates, now);
   for (std::size_t i = 0; i < members.size(); ++i) setWriteRole(members[i], result.writeRoles[i]);
@@ -96,13 +109,39 @@ std::vector<std::size_t> ClusterState::elect(std::span<const Member> members, Ti
   std::erase_if(toProbe, [&](std::size_t i) {
     return members[i].facts->seen.verdict.state == NodeState::starting;
   });
-  if (whyNoPrimary_.empty() && setPrimary(members[result.primary], candidates[result.primary])) {
+  if (!whyNoPrimary_.empty()) return toProbe;
+  noteWriters(candidates, result);
+  if (setPrimary(members[result.primary], candidates[result.primary])) {
     // Their lag must be measured against the new primary.
     for (std::size_t i = 0; i < members.size(); ++i) {
       if (i != result.primary) toProbe.push_back(i);
     }
   }
   return toProbe;
+}
+
+void ClusterState::noteWriters(std::span<const Candidate> candidates,
+                               const ElectionResult& result) {
+  const auto before = std::exchange(writers_, {});
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    if (result.writeRoles[i] == WriteRole::writer)
+      writers_.emplace_back(candidates[i].name, serverKey(candidates[i]));
+  }
+  // A restart changes the server's key, and a change of address the node's name.
+  const auto same = [](const auto& one, const auto& other) {
+    return one.first == other.first || one.second == other.second;
+  };
+  if (std::ranges::find_first_of(writers_, before, same) != writers_.end()) return;
+  const std::string_view name = candidates[result.primary].name;
+  if (before.empty()) {
+    raise(Severity::info, EventKind::primaryChanged, name,
+          settings_.multiPrimary ? "it is writable, and takes writes, as will any other that is"
+                                 : "it is writable, and takes the writes");
+    return;
+  }
+  ++failovers_;
+  raise(Severity::warning, EventKind::primaryChanged, name,
+        "it is writable, and takes the writes in place of " + term_.nodeName);
 }
 
 void ClusterState::setWriteRole(const Member& node, WriteRole role) {
@@ -115,13 +154,6 @@ bool ClusterState::setPrimary(const Member& node, const Candidate& candidate) {
   if (!candidate.seen->server) return false;
   const ServerStatus& server = *candidate.seen->server;
   std::string key = serverKey(candidate);
-  if (key != term_.server && node.name != term_.nodeName) {
-    const bool first = term_.number == 0;
-    failovers_ += first ? 0 : 1;
-    raise(first ? Severity::info : Severity::warning, EventKind::primaryChanged, node.name,
-          first ? "it is writable, and takes the writes"
-                : "it is writable, and takes the writes in place of " + term_.nodeName);
-  }
   // After a restart or a promotion, the log may lack positions that it once had.
   const bool newTerm = key != term_.server || server.epoch != term_.epoch;
   if (newTerm) {

@@ -59,6 +59,7 @@ class ClusterState {
     NodeFacts* facts = nullptr;
     Role role = Role::automatic;
     TimePoint addedAt{};
+    bool drained = false;
   };
   /// A replica's lag, worked out from the history of the term with that number.
   struct MeasuredLag {
@@ -91,6 +92,9 @@ class ClusterState {
 
  private:
   void reportLag(const Member& node, const Lag& lag);
+  void reportFitness(const Member& node, const Observation& seen);
+  /// Counts a failover, and raises an event, if none of the last writers is a writer any more.
+  void noteWriters(std::span<const Candidate> candidates, const ElectionResult& result);
   void setWriteRole(const Member& node, WriteRole role);
   /// True if that begins a new term.
   bool setPrimary(const Member& node, const Candidate& candidate);
@@ -99,6 +103,8 @@ class ClusterState {
   Settings settings_;
   Election election_;
   Term term_;
+  /// The name and the `serverKey` of each node that took writes when any last did.
+  std::vector<std::pair<std::string, std::string>> writers_;
   std::string whyNoPrimary_ = "no node has answered yet";
   bool electionPending_ = false;
   bool tieToReport_ = false;

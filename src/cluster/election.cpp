@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 namespace hads::detail {
 namespace {
@@ -14,11 +15,30 @@ bool sameServer(const Candidate& one, const Candidate& other) {
          (first && second && !first->identity.empty() && first->identity == second->identity);
 }
 
+bool sameGroup(const Candidate& one, const Candidate& other) {
+  const auto& first = one.seen->server;
+  const auto& second = other.seen->server;
+  return first && second && !first->syncGroup.empty() && first->syncGroup == second->syncGroup;
+}
+
+/// Whether a member of a group should leave the writes to the others.
+bool standsBack(const Candidate& member) {
+  return member.drained || !whyUnfit(*member.seen).empty();
+}
+
+/// Every process sees the same order. A member that restarts comes last, so writes do not return
+/// to it.
+auto seniorityOf(const Candidate& member) {
+  const ServerStatus& server = *member.seen->server;
+  return std::tuple{member.drained, !server.whyUnfit.empty(), server.startedAt,
+                    std::string_view{server.identity}, !member.seen->verdict.answering};
+}
+
 /// A rival that has fallen silent is not gone. But one that was last heard before the other became
 /// writable has probably been replaced by it.
 bool rivals(const Candidate& rival, const Candidate& winner) {
   const bool heardNow = rival.seen->verdict.answering && rival.seen->current;
-  return !sameServer(rival, winner) &&
+  return !sameServer(rival, winner) && !sameGroup(rival, winner) &&
          (heardNow || rival.seen->askedAt >= winner.seen->writableSince);
 }
 
@@ -26,7 +46,10 @@ bool rivals(const Candidate& rival, const Candidate& winner) {
 void markOthersReplaced(ElectionResult& result, std::span<const Candidate> candidates,
                         const Candidate& winner) {
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    const bool beaten = result.tied || !sameServer(candidates[i], winner);
+    const Observation& seen = *candidates[i].seen;
+    // A sound member of the winner's group may finish the writes that it has begun.
+    const bool peer = sameGroup(candidates[i], winner) && seen.writable() && seen.verdict.answering;
+    const bool beaten = result.tied || !(peer || sameServer(candidates[i], winner));
     if (beaten && result.writeRoles[i] == WriteRole::none)
       result.writeRoles[i] = WriteRole::replaced;
   }
@@ -47,67 +70,108 @@ std::string serverKey(const Candidate& candidate) {
   return fmt::format("node {}", candidate.name);
 }
 
+std::string_view whyUnfit(const Observation& seen) noexcept {
+  return seen.server ? seen.server->whyUnfit : std::string_view{};
+}
+
+bool isUnfit(const Observation& seen) noexcept {
+  return seen.server && !seen.server->whyUnfit.empty() && !seen.server->lastResort;
+}
+
 ElectionResult Election::hold(std::span<const Candidate> candidates, TimePoint now) {
   rememberEpochs(candidates);
-  const bool pinned =
-      std::ranges::find(candidates, Role::primary, &Candidate::role) != candidates.end();
   ElectionResult result{.writeRoles = std::vector(candidates.size(), WriteRole::none)};
-  std::string why = pinned ? "no node with role=primary answers and is writable"
-                           : "no node that answers is writable";
-  std::vector<std::size_t> writable;
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    const Candidate& candidate = candidates[i];
-    if (!candidate.seen->writable() || candidate.seen->verdict.state == NodeState::down) continue;
-    if (isStale(candidate, candidates)) {
-      result.writeRoles[i] = WriteRole::stale;
-      why =
-          fmt::format("{} is an old primary, and the newer one cannot take writes", candidate.name);
-    } else if (candidate.role == (pinned ? Role::primary : Role::automatic)) {
-      writable.push_back(i);
-    }
-  }
+  const std::vector<std::size_t> writable = eligible(candidates, result);
   const auto answering = [&](std::size_t i) { return candidates[i].seen->verdict.answering; };
-  std::ranges::sort(writable, {},
-                    [&](std::size_t i) { return std::pair{!candidates[i].seen->current, i}; });
   const auto first = std::ranges::find_if(writable, answering);
-  if (first == writable.end()) return refuse(std::move(result), std::move(why));
-  const Candidate& winner = candidates[*first];
-
-  if (!multiPrimary_) {
-    const auto rival = std::ranges::find_if(
-        writable, [&](std::size_t i) { return rivals(candidates[i], winner); });
-    result.tied = rival != writable.end();
-    if (!result.tied) result.awaited = unheard(candidates, winner, now);
-    if (!result.awaited.empty()) {
-      result.whyNoPrimary = fmt::format("{} is writable, but {} has yet to say whether it is too",
-                                        winner.name, candidates[result.awaited.front()].name);
-      return result;
-    }
-    markOthersReplaced(result, candidates, winner);
-    if (result.tied) {
-      return refuse(
-          std::move(result),
-          fmt::format("{} and {} are different servers and both are writable; make one "
-                      "read-only, give one role=primary, or set multiPrimary. If they hold "
-                      "different data, give each its own cluster key",
-                      winner.name, candidates[*rival].name));
-    }
+  if (first == writable.end()) {
+    winning_.clear();
+    return result;
   }
-  result.primary = *first;
+  result.whyNoPrimary.clear();
+  result.primary = chooseMember(candidates, writable, *first, now);
+  const Candidate& winner = candidates[result.primary];
+  if (!multiPrimary_) checkSoleWriter(candidates, writable, now, result);
+  if (!result.whyNoPrimary.empty()) return result;
+
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     if (hasDiverged(candidates[i], winner)) result.writeRoles[i] = WriteRole::diverged;
+    // A COMMIT on a member in a minority waits for ever, so it must be given up.
+    if (isUnfit(*candidates[i].seen)) result.writeRoles[i] = WriteRole::replaced;
   }
   for (const std::size_t i : writable) {
-    if (answering(i) && result.writeRoles[i] == WriteRole::none)
+    const bool spare = sameGroup(candidates[i], winner) && !sameServer(candidates[i], winner) &&
+                       (!multiPrimary_ || (standsBack(candidates[i]) && !standsBack(winner)));
+    if (answering(i) && !spare && result.writeRoles[i] == WriteRole::none)
       result.writeRoles[i] = WriteRole::writer;
   }
   return result;
 }
 
-ElectionResult Election::refuse(ElectionResult result, std::string why) {
+std::vector<std::size_t> Election::eligible(std::span<const Candidate> candidates,
+                                            ElectionResult& result) const {
+  const bool pinned =
+      std::ranges::find(candidates, Role::primary, &Candidate::role) != candidates.end();
+  result.whyNoPrimary = pinned ? "no node with role=primary answers and is writable"
+                               : "no node that answers is writable";
+  std::vector<std::size_t> writable;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const Candidate& candidate = candidates[i];
+    const Observation& seen = *candidate.seen;
+    if (!seen.writable() || isUnfit(seen) || seen.verdict.state == NodeState::down) continue;
+    if (isStale(candidate, candidates)) {
+      result.writeRoles[i] = WriteRole::stale;
+      result.whyNoPrimary =
+          fmt::format("{} is an old primary, and the newer one cannot take writes", candidate.name);
+    } else if (candidate.role == (pinned ? Role::primary : Role::automatic)) {
+      writable.push_back(i);
+    }
+  }
+  std::ranges::sort(writable, {},
+                    [&](std::size_t i) { return std::pair{!candidates[i].seen->current, i}; });
+  return writable;
+}
+
+std::size_t Election::chooseMember(std::span<const Candidate> candidates,
+                                   std::vector<std::size_t> writable, std::size_t member,
+                                   TimePoint now) {
+  std::erase_if(writable,
+                [&](std::size_t i) { return !sameGroup(candidates[i], candidates[member]); });
+  if (writable.empty()) return member;
+  std::ranges::sort(writable, {},
+                    [&](std::size_t i) { return std::pair{seniorityOf(candidates[i]), i}; });
+  const auto answering = [&](std::size_t i) { return candidates[i].seen->verdict.answering; };
+  missingSince_ = answering(writable.front()) ? kNever : std::min(missingSince_, now);
+  if (!multiPrimary_ && now < after(missingSince_, kSilenceGrace)) return writable.front();
+  return *std::ranges::find_if(writable, answering);
+}
+
+void Election::checkSoleWriter(std::span<const Candidate> candidates,
+                               std::span<const std::size_t> writable, TimePoint now,
+                               ElectionResult& result) {
+  const Candidate& winner = candidates[result.primary];
+  if (!winner.seen->verdict.answering) {
+    result.awaited = {result.primary};
+    result.whyNoPrimary = fmt::format("{} has just stopped answering", winner.name);
+    return;
+  }
+  const auto rival =
+      std::ranges::find_if(writable, [&](std::size_t i) { return rivals(candidates[i], winner); });
+  result.tied = rival != writable.end();
+  if (!result.tied) result.awaited = unheard(candidates, winner, now);
+  if (!result.awaited.empty()) {
+    result.whyNoPrimary = fmt::format("{} is writable, but {} has yet to say whether it is too",
+                                      winner.name, candidates[result.awaited.front()].name);
+    return;
+  }
+  markOthersReplaced(result, candidates, winner);
+  if (!result.tied) return;
   winning_.clear();
-  result.whyNoPrimary = std::move(why);
-  return result;
+  result.whyNoPrimary = fmt::format(
+      "{} and {} are different servers and both are writable; make one "
+      "read-only, give one role=primary, or set multiPrimary. If they hold "
+      "different data, give each its own cluster key",
+      winner.name, candidates[*rival].name);
 }
 
 void Election::rememberEpochs(std::span<const Candidate> candidates) {

@@ -17,6 +17,7 @@ struct Candidate {
   Role role = Role::automatic;
   TimePoint addedAt;
   const Observation* seen = nullptr;
+  bool drained = false;
 };
 
 enum class WriteRole {
@@ -48,6 +49,8 @@ class Election {
  public:
   /// How long a node that has never answered can keep writes from another.
   static constexpr Duration kStartingGrace = std::chrono::seconds{2};
+  /// How long writes wait for the chosen member of a group to answer again, before they move.
+  static constexpr Duration kSilenceGrace = std::chrono::seconds{1};
 
   explicit Election(bool multiPrimary) : multiPrimary_{multiPrimary} {}
 
@@ -63,10 +66,20 @@ class Election {
 
   void rememberEpochs(std::span<const Candidate> candidates);
   bool isStale(const Candidate& candidate, std::span<const Candidate> candidates) const;
+  /// Lists the candidates that may take writes. It marks the old primaries in `result`, and says
+  /// there why there is no primary, in case none of the listed ones answers.
+  std::vector<std::size_t> eligible(std::span<const Candidate> candidates,
+                                    ElectionResult& result) const;
+  /// Of the group of `member`, the member that should take the writes. It may be one that has
+  /// only just stopped answering. Outside a group it is `member` itself.
+  std::size_t chooseMember(std::span<const Candidate> candidates, std::vector<std::size_t> writable,
+                           std::size_t member, TimePoint now);
+  /// Gives a reason in `result` unless its primary can be trusted to be the only one.
+  void checkSoleWriter(std::span<const Candidate> candidates, std::span<const std::size_t> writable,
+                       TimePoint now, ElectionResult& result);
   /// Lists those that have not been asked since `winner` came to be the only writable server.
   std::vector<std::size_t> unheard(std::span<const Candidate> candidates, const Candidate& winner,
                                    TimePoint now);
-  ElectionResult refuse(ElectionResult result, std::string why);
 
   bool multiPrimary_;
   /// By cluster. It outlives the nodes, so that an old primary stays old while the new one is away.
@@ -75,9 +88,16 @@ class Election {
   std::string winning_;
   TimePoint winningSince_;
   bool confirmed_ = false;
+  /// Since when the first choice among a group's members has not been answering.
+  TimePoint missingSince_ = kNever;
 };
 
 /// Equal for two nodes if they are known to be one server.
 std::string serverKey(const Candidate& candidate);
+
+/// What its server last gave as a reason to get no work. Empty if there is none.
+std::string_view whyUnfit(const Observation& seen) noexcept;
+/// Whether it must get no work even when no other node can serve.
+bool isUnfit(const Observation& seen) noexcept;
 
 }  // namespace hads::detail

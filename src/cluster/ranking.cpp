@@ -45,17 +45,22 @@ NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
   // There is no other node for writes to go to.
   const Rank write = facts.writeRole == WriteRole::writer ? any : Rank{};
   if (!facts.outlier.empty()) any.health = std::max(any.health, Rank::outlier);
+  const auto& server = facts.seen.server;
+  if (server && !server->whyUnfit.empty()) any.health = std::max(any.health, Rank::doubted);
   const Rank read = rankForRead(any, roleOf(listing, facts), facts, circumstances.maxLag);
-  return {
-      .ranks = {any, read, write},
-      .weight = 1.0 * std::max(listing.weight, 1) * facts.seen.verdict.rampStep,
-      .onlyByName = !whyExcluded(facts.writeRole).empty() || refusesItsIsolation(listing, facts),
-      .refusesSerializable = facts.seen.server && facts.seen.server->refusesSerializable};
+  return {.ranks = {any, read, write},
+          .weight = 1.0 * std::max(listing.weight, 1) * facts.seen.verdict.rampStep,
+          .onlyByName = !whyExcluded(facts.writeRole).empty() || isUnfit(facts.seen) ||
+                        refusesItsIsolation(listing, facts),
+          .refusesSerializable = server && server->refusesSerializable,
+          .multiPrimary = circumstances.multiPrimary,
+          .inSyncGroup = server && !server->syncGroup.empty()};
 }
 
 Role roleOf(const Listing& listing, const NodeFacts& facts) {
   if (listing.role != Role::automatic || !facts.seen.server) return listing.role;
-  return facts.seen.writable() ? Role::primary : Role::replica;
+  const bool chosen = facts.seen.server->syncGroup.empty() || facts.writeRole == WriteRole::writer;
+  return facts.seen.writable() && chosen ? Role::primary : Role::replica;
 }
 
 bool refusesItsIsolation(const Listing& listing, const NodeFacts& facts) {

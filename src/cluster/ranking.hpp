@@ -20,7 +20,8 @@ struct Rank {
     unstable,
     /// It answers probes, but serves real calls far worse than another node.
     outlier,
-    /// A probe is about to settle whether a broken link was the node's fault.
+    /// A probe is about to settle whether a broken link was the node's fault. Or its data may be
+    /// stale: its lag is unknown, or it is out of step with its group.
     doubted,
     silent,
     unusable,
@@ -46,6 +47,8 @@ struct NodeRanks {
   bool refusesSerializable = false;
   /// That of its cluster's primary, or of the last primary.
   std::uint64_t primaryEpoch = 0;
+  bool multiPrimary = false;
+  bool inSyncGroup = false;
 
   const Rank& of(Access access) const noexcept { return ranks[static_cast<std::size_t>(access)]; }
 };
@@ -56,12 +59,14 @@ struct Circumstances {
   Duration maxLag{};
   /// The data source has only just started, and the first node to answer may not be the best.
   bool startingUp = false;
+  bool multiPrimary = false;
 };
 
 NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
                   const Circumstances& circumstances);
 
-/// As configured, else as its server last said.
+/// As configured, else as its server last said. A member of a synchronous group that was not chosen
+/// for the writes counts as a replica.
 Role roleOf(const Listing& listing, const NodeFacts& facts);
 
 /// Whether the node cannot run transactions at the level that its connections are set to.

@@ -131,7 +131,7 @@ void Topology::drain(std::string_view name, bool force) {
     const NodeFacts& known = other.node->facts;
     return other.cluster == listing->cluster && !other.node->drained &&
            known.seen.verdict.answering && known.blocked.empty() &&
-           whyExcluded(known.writeRole).empty();
+           whyExcluded(known.writeRole).empty() && !isUnfit(known.seen);
   };
   if (!force && usable(*listing) && std::ranges::count_if(directory_->listings(), usable) == 1) {
     throw UsageError{node->name() + " is the last usable node; draining it needs force",
@@ -228,7 +228,7 @@ std::shared_ptr<const TopologyView> Topology::makeView(Change& change) {
     if (server && stateOf(node.facts.cluster).outdated(*server)) node.replacedAsPrimary = true;
   }
 
-  const Circumstances circumstances{settings_.maxLag, now < startUpEnds_};
+  const Circumstances circumstances{settings_.maxLag, now < startUpEnds_, settings_.multiPrimary};
   if (circumstances.startingUp) publishAt(startUpEnds_);
   auto view =
       std::make_shared<TopologyView>(TopologyView{.directory = directory_, .closed = closed_});
@@ -255,7 +255,8 @@ void Topology::elect(Change& change, std::string_view cluster, Directory::Scope 
   for (const std::uint32_t place : places) {
     const Listing& listing = directory_->listings()[place];
     Node& node = *listing.node;
-    members.push_back({node.id(), node.name(), &node.facts, listing.role, node.addedAt()});
+    members.push_back(
+        {node.id(), node.name(), &node.facts, listing.role, node.addedAt(), node.drained});
   }
   ClusterState& state = stateOf(cluster);
   for (const std::size_t i : state.elect(members, now)) change.toProbe.push_back(nodeAt(i));

@@ -11,7 +11,7 @@ namespace hads::detail {
 namespace {
 
 /// Why a node that is up is no use for this access; empty if it is.
-std::string whyUnfit(const NodeStatus& node, Access access, Duration maxLag) {
+std::string whyUseless(const NodeStatus& node, Access access, Duration maxLag) {
   if (access == Access::write && node.role == Role::replica) return "a replica";
   if (access == Access::read && maxLag > Duration::zero() && node.lag > maxLag) {
     return describe(*node.lag) + " behind the primary, over maxLag";
@@ -28,6 +28,7 @@ bool areAlike(const Listing& one, const Listing& other) {
 std::string whySuspect(const NodeFacts& facts) {
   if (const std::string_view why = whyExcluded(facts.writeRole); !why.empty())
     return std::string{why};
+  if (const std::string_view why = whyUnfit(facts.seen); !why.empty()) return std::string{why};
   return facts.blocked.empty() ? facts.outlier : "cannot connect: " + facts.blocked;
 }
 
@@ -140,9 +141,10 @@ ClusterStatus Topology::statusOfCluster(std::string_view cluster, Directory::Sco
   for (const std::uint32_t member : directory_->members(scope)) {
     const Node& node = *directory_->listings()[member].node;
     if (node.facts.writeRole != WriteRole::writer || node.drained) continue;
-    status.primary = node.name();
-    return status;
+    status.primary += (status.primary.empty() ? "" : ", ") + node.name();
+    if (!settings_.multiPrimary) break;
   }
+  if (!status.primary.empty()) return status;
   status.whyNoPrimary = state.term().nodeName + " is the primary, and is drained";
   return status;
 }
@@ -191,7 +193,7 @@ std::string Topology::explain(const Directory& directory, Directory::Scope scope
     const Listing& listing = directory.listings()[member];
     const NodeStatus node = statusOf(listing);
     std::string cause = node.state == NodeState::up
-                            ? whyUnfit(node, access, settings_.maxLag)
+                            ? whyUseless(node, access, settings_.maxLag)
                             : fmt::format("{}, {}", toString(node.state), node.reason);
     if (cause.empty() && refusesItsIsolation(listing, listing.node->facts)) {
       cause = "it cannot run serializable transactions";

@@ -226,6 +226,7 @@ void Link::DriverCall::fail() {
     failOnLink(loss.what());
   } catch (const SqlError& refusal) {
     awaitCancel();
+    if (refusal.kind() == SqlErrorKind::notReady) link_.host_.writeRefused();
     const bool stoppedByUs = reason_ != Reason::none && refusal.kind() == SqlErrorKind::interrupted;
     std::rethrow_exception(stoppedByUs ? errorFor(describeReason(), traits_.inParts)
                                        : link_.named(error));

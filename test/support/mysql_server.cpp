@@ -170,7 +170,12 @@ ServerSettings MysqlServer::serverSettings() const {
     settings.emplace_back("tls_version", "");
   }
   settings.insert(settings.end(), options().settings.begin(), options().settings.end());
+  settings.insert(settings.end(), overrides_.begin(), overrides_.end());
   return settings;
+}
+
+void MysqlServer::setOnRestart(std::string name, std::string value) {
+  overrides_.emplace_back(std::move(name), std::move(value));
 }
 
 Argv MysqlServer::prepareStart() {

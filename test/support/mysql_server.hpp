@@ -27,6 +27,9 @@ class MysqlServer final : public DatabaseServer {
   void catchUpWith(const DatabaseServer& primary) const override;
   std::uint64_t receivedPosition() const override;
 
+  /// Overrides a setting from the next start on.
+  void setOnRestart(std::string name, std::string value);
+
  private:
   std::string program() const override;
   void initialise() override;
@@ -43,6 +46,7 @@ class MysqlServer final : public DatabaseServer {
   std::string replicaStatus(const std::string& column) const;
 
   int serverId_;
+  ServerSettings overrides_;
   bool replica_ = false;
   bool synchronous_ = false;
 };

@@ -121,7 +121,7 @@ void Channel::sendText(std::string_view sql) {
   // The library takes a length of zero to mean a C string.
   if (mysql_send_query(handle(), sql.empty() ? "" : sql.data(), sql.size()) != 0)
     failLink(mysql_error(handle()));
-  sentWork_ = true;
+  noteSent();
 }
 
 void Channel::sendPrepared(MYSQL_STMT* statement) {
@@ -132,7 +132,21 @@ void Channel::sendPrepared(MYSQL_STMT* statement) {
   const int failed = mysql_stmt_execute(statement);
   mysql_optionsv(handle(), MARIADB_OPT_SKIP_READ_RESPONSE, &kReadResponse);
   if (failed != 0) failLink(mysql_stmt_error(statement));
+  noteSent();
+}
+
+void Channel::noteSent() noexcept {
   sentWork_ = true;
+  if (inSyncGroup_) sentAt_ = Clock::now();
+}
+
+/// A member that is out of its replication group refuses a commit at once. It gives the same error
+/// for a commit that it had sent when it lost touch, which the others may have accepted. That one
+/// comes late, since a member takes five seconds to give its group up.
+bool Channel::mayHaveReachedGroup(const ServerError& error) const noexcept {
+  return inSyncGroup_ && flavour_ == Flavour::mysql &&
+         kindOf(error, flavour_) == SqlErrorKind::notReady &&
+         Clock::now() - sentAt_ > std::chrono::seconds{2};
 }
 
 void Channel::failLink(const std::string& cause) {
@@ -156,6 +170,9 @@ void Channel::raise(const ServerError& error) const {
 
 void Channel::fail(std::string_view sql) {
   const ServerError error = takeError(mysql_error(handle()), mysql_errno(handle()));
+  // Galera refuses a statement before it runs, and would refuse the one that asks for the status.
+  if (mayBeGalera() && kindOf(error, flavour_) == SqlErrorKind::notReady) raise(error);
+  const bool reachedGroup = mayHaveReachedGroup(error);
   const SqlEffects effects = effectsOf(sql, handle());
   const bool wasOpen = inTransaction();
   const bool wasReadOnly = (handle_->server_status & SERVER_STATUS_IN_TRANS_READONLY) != 0;
@@ -167,7 +184,7 @@ void Channel::fail(std::string_view sql) {
   if (wasOpen) rolledBack_ = !endedByItsUser(effects, error, flavour_);
   const bool inDoubt = wasOpen && isCommit(effects) ? !refusesCommit(error, flavour_)
                                                     : interruptsCommit(error, flavour_);
-  if (!inDoubt || wasReadOnly) raise(error);
+  if (!(inDoubt || reachedGroup) || wasReadOnly) raise(error);
   throw OutcomeUnknown{
       fmt::format("{} (error {}); it may have been committed", error.message, error.code)};
 }

@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "drivers/mariadb/dial.hpp"
 #include "drivers/mariadb/errors.hpp"
@@ -51,6 +52,9 @@ class Channel {
     flavour_ = flavour;
     readOnlyVariable_ = readOnlyVariable;
   }
+  /// The server is set up as a member of a Galera cluster or of a replication group.
+  void setInSyncGroup(bool member) noexcept { inSyncGroup_ = member; }
+  bool mayBeGalera() const noexcept { return inSyncGroup_ && flavour_ == Flavour::mariadb; }
   ZeroDates zeroDates() const noexcept { return zeroDates_; }
   /// Stays open when the library closes its own descriptor.
   int socket() const noexcept { return socket_.get(); }
@@ -112,6 +116,8 @@ class Channel {
   bool inTransaction() const noexcept;
   std::string accessChange() const;
   ServerError takeError(const char* libraryMessage, unsigned libraryCode);
+  void noteSent() noexcept;
+  bool mayHaveReachedGroup(const ServerError& error) const noexcept;
   void refreshStatus(const ServerError& error);
   [[noreturn]] void raise(const ServerError& error) const;
   void closeReleased() noexcept;
@@ -123,12 +129,15 @@ class Channel {
   std::string_view readOnlyVariable_;
   ZeroDates zeroDates_;
   bool tls_;
+  bool inSyncGroup_ = false;
   Waiter* waiter_ = nullptr;
   std::size_t packetLimit_ = SIZE_MAX;
 
   bool broken_ = false;
   bool answering_ = false;
   bool sentWork_ = false;
+  /// Kept only in a synchronous group.
+  TimePoint sentAt_;
   bool sessionChanged_ = false;
   /// The server has rolled back a transaction that its user takes to be open.
   bool rolledBack_ = false;

@@ -130,7 +130,12 @@ class MariadbConnection final : public DriverConnection {
 
   ServerStatus probe(Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    return describeServer(channel_, facts_);
+    return describeServer(channel_, facts_, false);
+  }
+
+  ServerStatus catchUp(Waiter& waiter) override {
+    const Channel::Call call{channel_, waiter};
+    return describeServer(channel_, facts_, true);
   }
 
   std::string commitPosition(Waiter& waiter) override {

@@ -78,6 +78,9 @@ SqlErrorKind kindOf(const ServerError& error, Flavour flavour) noexcept {
   if (is("HY000", {kOptionPrevents}))
     return mentions(error.message, {"read-only", "read_only"}) ? readOnly : other;
   if (is("HY000", {1036, 1836, 1874}) || is("25006", {1792})) return readOnly;
+  if (is("08S01", {1047})) return notReady;
+  if (mysql && is("HY000", {kHookFailed}) && mentions(error.message, {"before_commit"}))
+    return notReady;
   if (is("40001", {1213}) || is("XA102", {1614})) return deadlock;
   if (is("HY000", {1020, 1412}) || is("40001", {1020}) || (mysql && is("40000", {3101})))
     return serializationFailure;
@@ -99,9 +102,7 @@ bool refusesCommit(const ServerError& error, Flavour flavour) noexcept {
   if (kind != other) return kind != interrupted && kind != serverFault;
   // The binary log's cache is full, or the rules of XA or of stored programs forbid the commit.
   if (among(error.code, {1197, kOptionPrevents, 1399, 1402, 1422, 1613, 1705})) return true;
-  if (flavour == Flavour::mariadb) return error.code == 4060;
-  return error.code == 3231 ||
-         (error.code == kHookFailed && ascii::contains(error.message, "before_commit"));
+  return error.code == (flavour == Flavour::mariadb ? 4060 : 3231);
 }
 
 bool interruptsCommit(const ServerError& error, Flavour flavour) noexcept {

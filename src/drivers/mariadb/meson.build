@@ -15,6 +15,7 @@ if mariadb_dep.found()
     'row_format.cpp',
     'server_facts.cpp',
     'statement.cpp',
+    'sync_group.cpp',
     'tls.cpp',
   )
 endif

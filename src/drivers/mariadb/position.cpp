@@ -75,9 +75,11 @@ Reach reachOf(const Gtid& wanted, const PositionParts& server, const Gtids& logg
 
   const bool itsOwn = wholeNumber(server.self) == wanted.server;
   const bool passed = std::ranges::any_of(applied, farEnough);
-  // A replica logs a transaction a moment before it becomes visible.
-  if (std::ranges::any_of(logged, includes))
-    return itsOwn || passed || server.writable ? Reach::reached : Reach::behind;
+  if (std::ranges::any_of(logged, includes)) {
+    if (itsOwn || passed) return Reach::reached;
+    // A replica logs a transaction a moment before it becomes visible, even if it is writable.
+    return server.writable ? Reach::probablyReached : Reach::behind;
+  }
   if (passed && std::ranges::none_of(logged, sameSource)) return Reach::probablyReached;
   return lacking(server, itsOwn);
 }
@@ -152,6 +154,38 @@ Reach compareMysql(const PositionParts& server, const PositionParts& wanted) {
   return worst;
 }
 
+Reach compareGtids(std::string_view server, std::string_view wanted) {
+  const PositionParts has = partsOf(server);
+  const PositionParts needs = partsOf(wanted);
+  const bool ofCommit = !wanted.empty() && needs.logged.size() == wanted.size();
+  if (!ofCommit && needs.flavour != has.flavour) return Reach::behind;
+  if (has.flavour == "mariadb") return compareMariadb(has, needs);
+  return has.flavour == "mysql" ? compareMysql(has, needs) : Reach::behind;
+}
+
+// Galera: progress:uuid:sequence. All members give a transaction the same sequence number, whereas
+// by default each counts its GTIDs by itself.
+
+struct GaleraPlace {
+  GaleraProgress progress;
+  std::string_view cluster;
+  std::uint64_t sequence;
+};
+
+std::optional<GaleraPlace> galeraPlaceOf(std::string_view text) {
+  const std::string_view progress = ascii::takeUntil(text, ':');
+  const std::string_view cluster = ascii::takeUntil(text, ':');
+  const auto sequence = wholeNumber(text);
+  if (progress.size() != 1 || !sequence) return std::nullopt;
+  return GaleraPlace{static_cast<GaleraProgress>(progress.front()), cluster, *sequence};
+}
+
+Reach compareInCluster(const GaleraPlace& server, const GaleraPlace& wanted) {
+  if (server.sequence < wanted.sequence)
+    return server.progress == GaleraProgress::caughtUp ? Reach::lost : Reach::behind;
+  return server.progress == GaleraProgress::ordered ? Reach::probablyReached : Reach::reached;
+}
+
 }  // namespace
 
 std::string mariadbPosition(bool writable, std::string_view serverId, std::string_view logged,
@@ -165,13 +199,26 @@ std::string mysqlPosition(bool writable, std::string_view serverUuid, std::strin
   return text;
 }
 
+std::string galeraPosition(std::string_view gtids, GaleraProgress progress,
+                           std::string_view clusterUuid, std::string_view sequence) {
+  if (!wholeNumber(sequence)) return {};
+  return fmt::format("{}@{}:{}:{}", gtids, static_cast<char>(progress), clusterUuid, sequence);
+}
+
 Reach comparePositions(std::string_view server, std::string_view wanted) {
-  const PositionParts has = partsOf(server);
-  const PositionParts needs = partsOf(wanted);
-  const bool ofCommit = !wanted.empty() && needs.logged.size() == wanted.size();
-  if (!ofCommit && needs.flavour != has.flavour) return Reach::behind;
-  if (has.flavour == "mariadb") return compareMariadb(has, needs);
-  return has.flavour == "mysql" ? compareMysql(has, needs) : Reach::behind;
+  const std::string_view serverGtids = ascii::takeUntil(server, '@');
+  const std::string_view wantedGtids = ascii::takeUntil(wanted, '@');
+  const auto has = galeraPlaceOf(server);
+  const auto needs = galeraPlaceOf(wanted);
+  if (has && needs && has->cluster == needs->cluster) return compareInCluster(*has, *needs);
+
+  const Reach byGtids = compareGtids(serverGtids, wantedGtids);
+  // A read-only member may be the replica of a server outside its cluster.
+  if (!has || serverGtids.starts_with("r/")) return byGtids;
+  if (byGtids <= Reach::probablyReached) return Reach::probablyReached;
+  if (has->progress != GaleraProgress::caughtUp) return Reach::behind;
+  // A token of hads 0.1 names no cluster. If its write was made in this one, the member has it.
+  return needs ? Reach::lost : Reach::probablyReached;
 }
 
 }  // namespace hads::detail::mariadb

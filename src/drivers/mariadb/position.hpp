@@ -7,6 +7,7 @@
 
 // Positions in a binary log. That of a commit is GTID text as the server spells it. That of a
 // server has five parts between slashes, the first of which is "w" if it is writable, else "r".
+// On Galera, "@" and the member's place in its cluster's own sequence follow either of them.
 
 namespace hads::detail::mariadb {
 
@@ -16,6 +17,19 @@ std::string mariadbPosition(bool writable, std::string_view serverId, std::strin
                             std::string_view applied);
 /// `executed` is `gtid_executed`.
 std::string mysqlPosition(bool writable, std::string_view serverUuid, std::string_view executed);
+
+/// What is known of the transactions up to a Galera member's sequence number.
+enum class GaleraProgress : char {
+  /// The last of them may not be visible yet.
+  ordered = 'o',
+  visible = 'v',
+  /// They are visible, and a moment ago the cluster had no others.
+  caughtUp = 'c',
+};
+/// `gtids` is a position in the binary log, or empty. Gives an empty text if the member has no
+/// sequence number.
+std::string galeraPosition(std::string_view gtids, GaleraProgress progress,
+                           std::string_view clusterUuid, std::string_view sequence);
 
 /// As `Driver::compare`.
 Reach comparePositions(std::string_view server, std::string_view wanted);

@@ -7,6 +7,7 @@
 
 #include "base/ascii.hpp"
 #include "drivers/mariadb/position.hpp"
+#include "drivers/mariadb/sync_group.hpp"
 
 namespace hads::detail::mariadb {
 namespace {
@@ -52,6 +53,12 @@ std::string identityFrom(Channel& channel, std::vector<ResultSet> sets) {
   channel.failLink("the server is too slow to tell when it started");
 }
 
+/// Zero if a proxy hides it.
+std::uint64_t startOf(const std::string& identity) {
+  const std::size_t dash = identity.find('-');
+  return dash == std::string::npos ? 0 : numberIn(identity.substr(dash + 1));
+}
+
 /// A switch is a number or a word, depending on the version.
 bool isOn(std::string_view setting) { return setting != "0" && setting != "OFF"; }
 
@@ -72,13 +79,14 @@ void setMariadbPosition(ServerStatus& status, std::span<const std::string> cells
   status.position = mariadbPosition(status.writable, serverId, logged, cells[4]);
 }
 
-void setMysqlPosition(ServerStatus& status, std::span<const std::string> cells) {
+/// A member of a group may yet receive what it lacks, so its position is that of a replica.
+void setMysqlPosition(ServerStatus& status, std::span<const std::string> cells, bool inGroup) {
   if (cells[2] != "ON") {
     status.whyNoPosition = "gtid_mode is " + cells[2];
   } else if (status.writable && !isOn(cells[1])) {
     status.whyNoPosition = "its binary log is off (log_bin)";
   } else {
-    status.position = mysqlPosition(status.writable, cells[0], cells[3]);
+    status.position = mysqlPosition(status.writable && !inGroup, cells[0], cells[3]);
   }
 }
 
@@ -117,13 +125,16 @@ SessionFacts learnSession(Channel& channel, const std::string& setUp) {
       "COALESCE(/*M! CURRENT_ROLE(), */ /*!80000 CURRENT_ROLE(), */ NULL, NULL), CONNECTION_ID(), "
       "(SELECT host FROM information_schema.processlist WHERE id = CONNECTION_ID()), "
       "@@max_allowed_packet, DATABASE() LIMIT 1";
-  auto sets = channel.command(fmt::format("{}; {}; {}", kIdentityQuery, setUp, kQuery));
+  auto sets = channel.command(
+      fmt::format("{}; {}; {}; {}", kIdentityQuery, setUp, kSyncGroupQuery, kQuery));
   const auto cells = lastRow(channel, sets, 7);
   const Flavour flavour = cells[0] == "0" ? Flavour::mysql : Flavour::mariadb;
   channel.setFlavour(flavour, cells[1] == "0" ? "tx_read_only" : "transaction_read_only");
   channel.setPacketLimit(numberIn(cells[5]));
 
   SessionFacts facts;
+  if (sets.size() > 1) facts.syncGroup = syncGroupSetting(sets[sets.size() - 2]);
+  channel.setInSyncGroup(!facts.syncGroup.empty());
   facts.name = {identityFrom(channel, std::move(sets)), numberIn(cells[3]), portOf(cells[4])};
   // A proxy greets with an id of its own. The greeting has room for 32 bits.
   facts.direct = static_cast<std::uint32_t>(mysql_thread_id(channel.handle())) ==
@@ -139,25 +150,38 @@ std::string askIdentity(Channel& channel) {
   return identityFrom(channel, channel.command(kIdentityQuery));
 }
 
-ServerStatus describeServer(Channel& channel, const SessionFacts& facts) {
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool catchUp) {
   const bool mysql = channel.flavour() == Flavour::mysql;
+  const bool galera = channel.mayBeGalera();
+  if (galera && catchUp) awaitGalera(channel);
+  std::string sql;
   // A direct connection ends with its server, so the identity cannot have changed.
-  const std::string sql = fmt::format(
-      "{}{}SELECT @@global.read_only, @@global.innodb_read_only, @@global.{}, {} LIMIT 1",
-      facts.direct ? "" : kIdentityQuery, facts.direct ? "" : "; ", channel.readOnlyVariable(),
-      mysql ? "@@server_uuid, @@log_bin, @@gtid_mode, @@global.gtid_executed"
-            : "@@global.server_id, @@log_bin, @@log_slave_updates, "
-              "@@gtid_binlog_state, @@gtid_slave_pos");
-  auto sets = channel.command(sql);
+  if (!facts.direct) sql.append(kIdentityQuery).append("; ");
+  if (galera) sql.append(kGaleraQuery).append("; ");
+  sql +=
+      fmt::format("SELECT @@global.read_only, @@global.innodb_read_only, @@global.{}, {} LIMIT 1",
+                  channel.readOnlyVariable(),
+                  mysql ? "@@server_uuid, @@log_bin, @@gtid_mode, @@global.gtid_executed"
+                        : "@@global.server_id, @@log_bin, @@log_slave_updates, "
+                          "@@gtid_binlog_state, @@gtid_slave_pos");
+  const auto sets = channel.command(sql);
   const auto cells = lastRow(channel, sets, mysql ? 7 : 8);
   ServerStatus status;
-  status.identity = facts.direct ? facts.name.server : identityFrom(channel, std::move(sets));
+  status.identity = facts.direct ? facts.name.server : identityFrom(channel, sets);
+  status.startedAt = startOf(status.identity);
   status.writable = !isOn(cells[0]) && !isOn(cells[1]) && !isOn(cells[2]);
-  (mysql ? setMysqlPosition : setMariadbPosition)(status, std::span{cells}.subspan(3));
+  if (mysql) {
+    setMysqlPosition(status, std::span{cells}.subspan(3), !facts.syncGroup.empty());
+    if (!facts.syncGroup.empty()) describeGroupMember(status, channel, facts.syncGroup);
+  } else {
+    setMariadbPosition(status, std::span{cells}.subspan(3));
+    if (galera && sets.size() > 1) describeGaleraMember(status, sets[sets.size() - 2], catchUp);
+  }
   return status;
 }
 
 std::string lastCommit(Channel& channel) {
+  if (channel.mayBeGalera()) return lastGaleraCommit(channel);
   if (!channel.committed().empty()) return channel.committed();
   // No empty literal: with sql_mode=EMPTY_STRING_IS_NULL it would be NULL.
   const char* const query =

@@ -29,6 +29,8 @@ struct SessionFacts {
   std::string database;
   /// As it follows SET ROLE. Empty if the server has no roles.
   std::string role;
+  /// As `syncGroupSetting` gives it.
+  std::string syncGroup;
 };
 
 /// Runs `setUp` in the same round trip, and tells the channel the server's flavour and limits.
@@ -37,7 +39,8 @@ SessionFacts learnSession(Channel& channel, const std::string& setUp);
 /// Differs between servers, and between two runs of one that start in different seconds.
 std::string askIdentity(Channel& channel);
 
-ServerStatus describeServer(Channel& channel, const SessionFacts& facts);
+/// With `catchUp`, a Galera member first applies all that its cluster has committed.
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool catchUp);
 
 /// A position that includes the session's last commit. Empty if that was given no GTID.
 std::string lastCommit(Channel& channel);

@@ -15,10 +15,10 @@ using detail::mariadb::Flavour;
 
 /// The numbers that mean something to the driver or to the client library, and their neighbours.
 std::vector<unsigned> meaningfulNumbers() {
-  return {1,    1021, 1030, 1037, 1053, 1114, 1146, 1152,  1153, 1158, 1161, 1180,
-          1184, 1194, 1205, 1213, 1243, 1290, 1295, 1317,  1461, 1615, 1792, 1927,
-          1969, 2000, 2002, 2006, 2013, 2014, 2026, 2027,  2057, 2999, 3024, 3100,
-          3101, 3169, 4031, 5000, 5013, 5500, 5999, 65534, 65535};
+  return {1,    1021, 1030, 1037, 1047, 1053, 1114, 1146, 1152,  1153, 1158, 1161,
+          1180, 1184, 1194, 1205, 1213, 1243, 1290, 1295, 1317,  1461, 1615, 1792,
+          1927, 1969, 2000, 2002, 2006, 2013, 2014, 2026, 2027,  2057, 2999, 3024,
+          3100, 3101, 3169, 4031, 5000, 5013, 5500, 5999, 65534, 65535};
 }
 
 TEST_CASE("a SIGNAL with any number is the application's error, and leaves the link sound") {
@@ -143,6 +143,9 @@ TEST_CASE("only a known refusal shows that a commit did not happen") {
   CHECK(refusesCommit({3101, "40000", ""}, Flavour::mysql));
   CHECK(refusesCommit({3100, "HY000", hook + "'before_commit'."}, Flavour::mysql));
   CHECK_FALSE(refusesCommit({3100, "HY000", hook + "'after_commit'."}, Flavour::mysql));
+  CHECK(kindOf({3100, "HY000", hook + "'before_commit'."}, Flavour::mysql) ==
+        SqlErrorKind::notReady);
+  CHECK(refusesCommit({1047, "08S01", ""}, Flavour::mariadb));
   for (const unsigned code : {1026, 1030, 1105, 1180, 1598})
     CHECK_FALSE(refusesCommit({code, "HY000", ""}, Flavour::mariadb));
 }

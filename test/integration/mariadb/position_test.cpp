@@ -64,6 +64,30 @@ TEST_CASE("a MySQL set has to hold every transaction asked for") {
   CHECK(reach(replica, mysqlPosition(true, a, "")) == Reach::reached);
 }
 
+TEST_CASE("a writable MariaDB server may not show yet what it has logged of another") {
+  CHECK(reach(mariadbPosition(true, "2", "0-1-8", "0-1-7"), "0-1-8") == Reach::probablyReached);
+}
+
+TEST_CASE("Galera members are compared by their cluster's sequence, whatever their GTIDs are") {
+  using detail::mariadb::galeraPosition;
+  using enum detail::mariadb::GaleraProgress;
+  const std::string gtids = mariadbPosition(true, "2", "0-1-90", "");
+  const std::string commit = galeraPosition("0-1-5", visible, "ours", "20");
+  CHECK(reach(galeraPosition("", visible, "ours", "20"), commit) == Reach::reached);
+  CHECK(reach(galeraPosition(gtids, ordered, "ours", "20"), commit) == Reach::probablyReached);
+  CHECK(reach(galeraPosition(gtids, ordered, "ours", "19"), commit) == Reach::behind);
+  CHECK(reach(galeraPosition(gtids, caughtUp, "ours", "20"), commit) == Reach::reached);
+  CHECK(reach(galeraPosition(gtids, caughtUp, "ours", "19"), commit) == Reach::lost);
+  CHECK(reach(galeraPosition("", caughtUp, "theirs", "99"), commit) == Reach::lost);
+  CHECK(galeraPosition(gtids, visible, "ours", "-1").empty());
+
+  // A token of hads 0.1, and an asynchronous replica of the cluster.
+  CHECK(reach(galeraPosition("", visible, "ours", "20"), "0-1-5") == Reach::behind);
+  CHECK(reach(galeraPosition("", caughtUp, "ours", "20"), "0-1-5") == Reach::probablyReached);
+  CHECK(reach(mariadbPosition(false, "9", "", "0-1-5"), commit) == Reach::reached);
+  CHECK(reach(mariadbPosition(false, "9", "", "0-1-4"), commit) == Reach::behind);
+}
+
 TEST_CASE("text that is no position is never reached") {
   const std::string uuid = "aaaaaaaa-0000-0000-0000-000000000000";
   const std::array servers{mariadbPosition(true, "1", "0-1-9", ""),

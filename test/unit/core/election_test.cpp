@@ -164,5 +164,71 @@ TEST_CASE_FIXTURE(ThreeNodes, "a primary that returns waits until the others hav
   CHECK(settle() == "b");
 }
 
+/// All three are writable members of one group, of which b has run longest and c least long.
+struct ThreeMembers : ThreeNodes {
+  ThreeMembers() {
+    joins(0, 200);
+    joins(1, 100);
+    joins(2, 300);
+  }
+
+  void joins(std::size_t node, std::uint64_t startedAt, const std::string& whyUnfit = "",
+             bool lastResort = false) {
+    says(node, true);
+    seen.at(node).server = ServerStatus{.identity = std::to_string(node),
+                                        .cluster = "",
+                                        .position = "",
+                                        .whyNoPosition = "",
+                                        .whyUnfit = whyUnfit,
+                                        .lastResort = lastResort,
+                                        .syncGroup = "one",
+                                        .startedAt = startedAt};
+  }
+};
+
+TEST_CASE_FIXTURE(ThreeMembers,
+                  "a group's oldest member writes, and a restarted one waits its turn") {
+  CHECK(settle() == "b");
+  CHECK(result.writeRoles[0] == WriteRole::none);
+  goesDown(1);
+  CHECK(settle() == "a");
+  CHECK(result.writeRoles[1] == WriteRole::replaced);
+  joins(1, 400);
+  CHECK(hold() == "a");
+}
+
+TEST_CASE_FIXTURE(ThreeMembers, "a short silence does not move a group's writes") {
+  CHECK(settle() == "b");
+  fallsSilent(1);
+  CHECK(settle().empty());
+  joins(1, 100);
+  CHECK(hold() == "b");
+  fallsSilent(1);
+  CHECK(hold().empty());
+  clock.advance(Election::kSilenceGrace);
+  CHECK(settle() == "a");
+}
+
+TEST_CASE_FIXTURE(ThreeMembers, "a member that is a last resort writes only when no other can") {
+  joins(1, 100, "desynced", true);
+  CHECK(settle() == "a");
+  // It may finish what it has begun.
+  CHECK(result.writeRoles[1] == WriteRole::none);
+  joins(0, 200, "cut off");
+  election = Election{true};
+  CHECK(settle() == "c");
+  CHECK(result.writeRoles[0] == WriteRole::replaced);
+  goesDown(2);
+  CHECK(settle() == "b");
+  goesDown(1);
+  CHECK(settle().empty());
+}
+
+TEST_CASE_FIXTURE(ThreeMembers, "a writable server outside the group is a rival") {
+  says(2, true);
+  CHECK(settle().empty());
+  CHECK(result.tied);
+}
+
 }  // namespace
 }  // namespace hads::detail

@@ -61,5 +61,19 @@ TEST_CASE("at start-up a better node is awaited, but never an equal one") {
   CHECK(Sketch{.verdict = {}}.rank(Access::any).health == Rank::unusable);
 }
 
+TEST_CASE("an unfit server serves only by name, and a last resort only after the primary") {
+  const auto ranks = [](bool lastResort) {
+    ServerStatus server;
+    server.whyUnfit = "it has left its group";
+    server.lastResort = lastResort;
+    const NodeFacts facts{.seen = {.verdict = Sketch{}.verdict, .server = server}};
+    return ranksOf({nullptr, "", 1, 0, Role::automatic, true}, facts, false, {});
+  };
+  CHECK(ranks(false).onlyByName);
+  CHECK_FALSE(ranks(true).onlyByName);
+  CHECK(Sketch{.writable = true, .priority = 9}.rank(Access::read) < ranks(true).of(Access::read));
+  CHECK(ranks(true).of(Access::read).health != Rank::unusable);
+}
+
 }  // namespace
 }  // namespace hads::detail

@@ -1,0 +1,128 @@
+#include "clusters/mysql/drill.hpp"
+
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include "support/paths.hpp"
+
+namespace hads::test {
+
+Config recipeFor(const SyncGroup& group, const std::string& name) {
+  static const TempDir folder;
+  std::string text = readFile(fmt::format("{}/docs/recipes/{}.properties", sourceDir(), name));
+  const auto replace = [&](const std::string& from, const std::string& to) {
+    const std::size_t at = text.find(from);
+    REQUIRE(at != std::string::npos);
+    text.replace(at, from.size(), to);
+  };
+  for (int member = 0; member < SyncGroup::kMembers; ++member) {
+    replace(SyncGroup::nameOf(member) + ".example",
+            fmt::format("127.0.0.1:{}", group[member].port()));
+    replace("${env:SHOP_PASSWORD}", DatabaseServer::kPassword);
+  }
+  Config config = Config::fromFile(folder.replace(name + ".properties", text));
+  config.hooks.log = nullptr;
+  return config;
+}
+
+int writerOf(const HighAvailableDataSource& db) {
+  std::string name;
+  REQUIRE(eventually([&] { return !(name = db.status().primary).empty(); }));
+  return name.back() - '1';
+}
+
+bool isSetAside(HighAvailableDataSource& db, int member, std::string_view part) {
+  const std::string name = SyncGroup::nameOf(member);
+  return eventually([&] { return contains(statusOf(db, name).reason, part); }) &&
+         becomes(db, name, NodeState::suspect);
+}
+
+Drill::Drill(SyncGroup& group, const std::vector<Config>& configs)
+    : group_{group},
+      sources_{configs.begin(), configs.end()},
+      bank_{group[writerOf(sources_.front())]} {
+  const MysqlServer& writer = group[writerOf(db())];
+  writer.sql(
+      "CREATE TABLE notes (id INT PRIMARY KEY, n INT); INSERT INTO notes VALUES (0, 0), (1, 0)");
+  for (int member = 0; member < SyncGroup::kMembers; ++member) {
+    REQUIRE(eventually([&] {
+      return !group[member].sql("SHOW TABLES LIKE 'notes'").empty() &&
+             !group[member].sql("SELECT 1 FROM notes").empty();
+    }));
+  }
+  int row = 0;
+  for (HighAvailableDataSource& source : sources_) {
+    bank_.employ(source, Bank::Teller::exact);
+    bank_.employ(source, Bank::Teller::exact);
+    auditors_.emplace_back(source, Bank::kAudit, 1);
+    tokenReaders_.emplace_back([this, &source, own = row++](const std::stop_token& stop) {
+      while (!stop.stop_requested()) readOwnWrite(source, own);
+    });
+  }
+  requireProgress();
+}
+
+void Drill::readOwnWrite(HighAvailableDataSource& db, int row) {
+  const auto current = [row](Connection& c) {
+    return c.queryOne<int>("SELECT n FROM notes WHERE id = ?", row);
+  };
+  try {
+    WriteToken token;
+    const int written = db.write(
+        [&](Connection& c) {
+          c.execute("UPDATE notes SET n = n + 1 WHERE id = ?", row);
+          return current(c);
+        },
+        {.token = &token});
+    const int read = db.read(current, {.after = &token});
+    if (read != written) throw Error{fmt::format("wrote {}, and read {}", written, read)};
+    ++tokenReads_;
+  } catch (const Error& error) {
+    const std::lock_guard lock{mutex_};
+    if (problems_.size() < 2000) problems_ += error.what() + std::string{"\n"};
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds{10});
+}
+
+void Drill::requireProgress() {
+  REQUIRE(bank_.progresses());
+  const int before = tokenReads_;
+  REQUIRE(eventually([&] { return tokenReads_ >= before + 10; }, 2 * kPatience));
+}
+
+void Drill::strike(Fault fault, int member) {
+  if (fault == Fault::kill) group_[member].crash();
+  if (fault == Fault::cutOff) group_.cutOff(member);
+  if (fault == Fault::stop) group_[member].stop();
+  for (const HighAvailableDataSource& source : sources_) {
+    REQUIRE(eventually(
+        [&] { return statusOf(source, SyncGroup::nameOf(member)).state != NodeState::up; }));
+  }
+  requireProgress();
+}
+
+void Drill::heal(int member) {
+  group_.rejoin(member);
+  for (HighAvailableDataSource& source : sources_) {
+    REQUIRE(becomes(source, SyncGroup::nameOf(member), NodeState::up));
+  }
+  requireProgress();
+}
+
+void Drill::finish() {
+  bank_.close();
+  tokenReaders_.clear();
+  CHECK(problems_ == "");
+  for (Readers& auditor : auditors_) CHECK(auditor.finish() == "");
+  for (int member = 0; member < SyncGroup::kMembers; ++member) {
+    CAPTURE(member);
+    // A member may still be applying the last transfers.
+    std::string differences;
+    CHECK_MESSAGE(eventually([&] { return (differences = bank_.check(group_[member])).empty(); }),
+                  differences);
+  }
+  CHECK(contains(bank_.summary(), ", 0 failed, 0 of unknown outcome"));
+  MESSAGE(bank_.summary(), "; ", tokenReads_.load(), " token reads");
+}
+
+}  // namespace hads::test

@@ -1,0 +1,11 @@
+test_suites += {
+  'clusters_mysql': files(
+    '../../chaos/bank.cpp',
+    'drill.cpp',
+    'galera_cluster.cpp',
+    'galera_test.cpp',
+    'group_replication_test.cpp',
+    'replication_group.cpp',
+    'two_way_test.cpp',
+  ),
+}
