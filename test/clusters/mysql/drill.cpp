@@ -104,7 +104,9 @@ void Drill::strike(Fault fault, int member) {
 void Drill::heal(int member) {
   group_.rejoin(member);
   for (HighAvailableDataSource& source : sources_) {
-    REQUIRE(becomes(source, SyncGroup::nameOf(member), NodeState::up));
+    const std::string name = SyncGroup::nameOf(member);
+    const bool up = becomes(source, name, NodeState::up);
+    REQUIRE_MESSAGE(up, statusOf(source, name).reason);
   }
   requireProgress();
 }
