@@ -6,6 +6,7 @@ if zookeeper_dep.found()
     'node_cache.cpp',
     'node_listener.cpp',
     'node_register.cpp',
+    'patroni_member.cpp',
     'roster.cpp',
     'session.cpp',
     'znode_format.cpp',

@@ -12,6 +12,7 @@
 #include "hads/error.hpp"
 #include "hads/zookeeper.hpp"
 #include "node_cache.hpp"
+#include "patroni_member.hpp"
 #include "roster.hpp"
 #include "znode_format.hpp"
 
@@ -30,7 +31,8 @@ class ZookeeperNodeListener::Follower final : public zk::Client {
       : Client{config},
         updater_{updater},
         format_{config},
-        roster_{updater.allowsEmpty()},
+        roster_{updater.allowsEmpty(),
+                format_.isPatroni() ? zk::kPatroniRecreateTime : zk::Roster::kSettleTime},
         gracePeriod_{config.gracePeriod} {
     format_.checkTemplate();
     if (!config.cacheFile.empty()) loadCache(config);
@@ -152,8 +154,9 @@ class ZookeeperNodeListener::Follower final : public zk::Client {
 
   void forget(const std::string& znode, bool justWritten) {
     known_.erase(znode);
-    if (justWritten)
-      roster_.withdraw(znode);  // See Session::leave.
+    // A register that leaves on purpose writes its znode as it deletes it: see `Session::leave`.
+    if (justWritten && !format_.isPatroni())
+      roster_.withdraw(znode);
     else
       roster_.vanish(znode, Clock::now());
   }

@@ -28,8 +28,10 @@ void Roster::vanish(const std::string& znode, TimePoint now) {
   if (found == entries_.end() || found->second.presence != Presence::listed) return;
   found->second.presence = Presence::settling;
   found->second.checkAt = now + kAnswerInterval;
-  settleBy_ = std::min(settleBy_, now + 10 * kSettleTime);
-  settleAt_ = std::min(settleBy_, now + kSettleTime);
+  // A node that only the cache knows gets the shortest time, since the first list waits for it.
+  const Duration wait = found->second.owner == kUnknownOwner ? kSettleTime : settleTime_;
+  settleBy_ = std::min(settleBy_, now + 10 * wait);
+  settleAt_ = std::min(settleBy_, now + wait);
 }
 
 void Roster::withdraw(const std::string& znode) {

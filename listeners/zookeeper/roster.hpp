@@ -30,7 +30,9 @@ class Roster {
 
   using Answers = std::function<bool(const std::string& node)>;
 
-  explicit Roster(bool allowsEmpty) : allowsEmpty_{allowsEmpty} {}
+  /// A znode that comes back within `settleTime` counts as never gone.
+  explicit Roster(bool allowsEmpty, Duration settleTime = kSettleTime)
+      : allowsEmpty_{allowsEmpty}, settleTime_{settleTime} {}
 
   void put(const std::string& znode, NodeConfig node, Properties fields, std::int64_t owner);
   /// The znode exists but is of no use: its last good value stays. False if there is none.
@@ -74,6 +76,7 @@ class Roster {
   void remove(const std::string& znode);
 
   bool allowsEmpty_;
+  Duration settleTime_;
   std::map<std::string, Entry> entries_;
   std::vector<NodeEvent> removals_;
   TimePoint settleAt_ = kNever;

@@ -13,6 +13,8 @@ SettingTable settingRows(std::any& values) {
       {"zookeeper.connect", &zookeeper.connect,
        "`host:port,host:port`, then a chroot if any. Takes nodes from ZooKeeper."},
       {"zookeeper.path", &zookeeper.path, "The parent of the znodes."},
+      {"zookeeper.format", &zookeeper.format,
+       "`druid` for the znodes of a register, or `patroni` for those of Patroni's members."},
       {"zookeeper.urlTemplate", &zookeeper.urlTemplate,
        "Makes a URL from a znode's `${host}`, `${port}` and `${database}`."},
       {"zookeeper.sessionTimeout",

@@ -10,6 +10,7 @@
 #include "base/utf8.hpp"
 #include "config/json.hpp"
 #include "config/node_check.hpp"
+#include "patroni_member.hpp"
 
 namespace hads::detail::zookeeper {
 namespace {
@@ -51,11 +52,25 @@ std::string cleanValue(std::string_view field, const std::string& value) {
   return field == "password" ? value : std::string{ascii::trim(value)};
 }
 
+bool namesPatroni(std::string_view format) {
+  if (ascii::sameIgnoringCase(format, "patroni")) return true;
+  if (format.empty() || ascii::sameIgnoringCase(format, "druid")) return false;
+  throw ConfigError{"the ZooKeeper format is not druid or patroni"};
+}
+
 }  // namespace
 
 ZnodeFormat::ZnodeFormat(const ZookeeperConfig& config)
-    : prefix_{config.prefix}, directory_{config.directory}, template_{config.urlTemplate} {
+    : prefix_{config.prefix},
+      directory_{config.directory},
+      template_{config.urlTemplate},
+      patroni_{namesPatroni(ascii::trim(config.format))} {
   if (prefix_.ends_with('.')) prefix_.pop_back();
+  if (patroni_ && (template_.empty() || template_.uses("database"))) {
+    throw ConfigError{
+        "the ZooKeeper format patroni needs a urlTemplate that names the database itself, such as "
+        "postgresql://${host}:${port}/shop"};
+  }
 }
 
 void ZnodeFormat::checkTemplate() const {
@@ -68,6 +83,7 @@ void ZnodeFormat::checkTemplate() const {
 
 std::optional<Properties> ZnodeFormat::fieldsOf(std::string_view data) const {
   if (ascii::trim(data).empty()) throw ConfigError{"it is empty"};
+  if (patroni_) return patroniMemberFields(data);
   const std::string_view text = plainText(data);
   const std::string lead = prefix_ + '.';
 

@@ -24,11 +24,13 @@ class ZnodeFormat {
   NodeConfig nodeOf(const std::string& znode, const Properties& fields) const;
 
   const std::string& prefix() const noexcept { return prefix_; }
+  bool isPatroni() const noexcept { return patroni_; }
 
  private:
   std::string prefix_;
   std::string directory_;
   UrlTemplate template_;
+  bool patroni_;
 };
 
 /// Whether the key, after any prefix, says where a database is.

@@ -30,13 +30,15 @@ TEST_CASE_FIXTURE(Place, "hads register holds its znode until SIGTERM") {
   config.username = "app";
   config.password = "digest";
   config.prefix = "ha";
-  Process command{registerCommand(config, {"--json", "--user", "app", "--data", secrets,
-                                           "ha.host=a.example", "ha.group=x=y"}),
-                  {.environment = {"HADS_ZOOKEEPER_PASSWORD=digest"}}};
+  Process command{
+      registerCommand(config, {"--json", "--user", "app", "--data", secrets, "ha.host=a.example",
+                               "ha.group=x=y", "ha.cluster=orders"}),
+      {.environment = {"HADS_ZOOKEEPER_PASSWORD=digest"}}};
   const Watcher watcher{config, true};
   REQUIRE(watcher.awaitHost("ha.a", "a.example"));
   CHECK(watcher.node("ha.a").password == "s3cret");
   CHECK(watcher.node("ha.a").group == "x=y");
+  CHECK(watcher.node("ha.a").cluster == "orders");
   REQUIRE(eventually([&] { return mentions(command.out(), R"("message":"registered as /)"); }));
 
   command.signal(SIGTERM);

@@ -1,6 +1,9 @@
 #include <doctest/doctest.h>
 
+#include <filesystem>
+
 #include "fixture.hpp"
+#include "support/temp_dir.hpp"
 
 namespace hads::test {
 namespace {
@@ -146,6 +149,24 @@ TEST_CASE_FIXTURE(Place, "a child that may not be read is picked up once it may"
   REQUIRE(watcher.awaitNames({"a"}));
   owner.openToAnyone(path("b"));
   CHECK(watcher.awaitNames({"a", "b"}));
+}
+
+TEST_CASE_FIXTURE(Place, "a znode's cluster reaches the node, its changes and the cache file") {
+  const TempDir folder;
+  config.cacheFile = folder.file("nodes.cache");
+  ZookeeperNodeRegister entry{config, "a", {{"host", "a.example"}, {"cluster", "orders"}}, {}};
+  list("plain");
+  const Watcher watcher{config};
+  REQUIRE(watcher.awaitNames({"a", "plain"}));
+  CHECK(watcher.node("a").cluster == "orders");
+  CHECK(watcher.node("plain").cluster.empty());
+
+  entry.update({{"host", "a.example"}, {"cluster", "users"}});
+  CHECK(eventually([&] { return watcher.node("a").cluster == "users"; }));
+  CHECK(eventually([&] {
+    return std::filesystem::exists(config.cacheFile) &&
+           readFile(config.cacheFile).find("a/cluster=users") != std::string::npos;
+  }));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ test_suites += {
     'listener_test.cpp',
     'load_test.cpp',
     'outage_test.cpp',
+    'patroni_test.cpp',
     'register_test.cpp',
     'roster_test.cpp',
   ),
