@@ -22,9 +22,10 @@ std::string quotedName(std::string_view name) {
 
 class PostgresConnection final : public DriverConnection {
  public:
-  PostgresConnection(const Target& target, Waiter& waiter)
+  PostgresConnection(const Target& target, std::shared_ptr<Refusals> refusals, Waiter& waiter)
       : backend_{dial(target, waiter)},
         target_{std::make_shared<const Target>(dialled(target))},
+        refusals_{std::move(refusals)},
         keepsState_{target.keepsState},
         alwaysReadOnly_{target.readOnly} {
     backend_.wanted.readOnly = alwaysReadOnly_;
@@ -162,7 +163,7 @@ class PostgresConnection final : public DriverConnection {
 
   ServerStatus probe(Waiter& waiter) override {
     const ScopedOptions scoped{backend_, {.isolation = Isolation::readCommitted}};
-    ServerStatus status = askStatus(backend_, waiter);
+    ServerStatus status = askStatus(backend_, *refusals_, waiter);
     status.writable &= !target_->readOnly;
     if (const Isolation level = backend_.baseline().isolation; level != Isolation::serverDefault) {
       status.serializableByDefault = level == Isolation::serializable;
@@ -171,7 +172,7 @@ class PostgresConnection final : public DriverConnection {
   }
 
   std::string commitPosition(Waiter& waiter) override {
-    return askCommitPosition(backend_, waiter);
+    return askCommitPosition(backend_, *refusals_, waiter);
   }
 
   bool broken() const noexcept override { return backend_.wire.broken(); }
@@ -193,7 +194,7 @@ class PostgresConnection final : public DriverConnection {
   std::string sessionId() const override { return introduction_ ? introduction_->sessionId : ""; }
 
   SessionActivity activityOf(std::string_view sessionId, Waiter& waiter) override {
-    return askActivity(backend_.wire, sessionId, waiter);
+    return askActivity(backend_.wire, *refusals_, sessionId, waiter);
   }
 
   std::function<void(Waiter&)> poolerCheck() const override {
@@ -225,7 +226,7 @@ class PostgresConnection final : public DriverConnection {
   }
 
   void introduce(Waiter& waiter) {
-    introduction_ = askIntroduction(backend_.wire, waiter);
+    introduction_ = askIntroduction(backend_.wire, *refusals_, waiter);
     if (introduction_->sessionId.empty()) return;
     address_ = std::make_shared<const BackendAddress>(
         BackendAddress{*target_, PQbackendPID(backend_.wire.get()), introduction_->started});
@@ -233,6 +234,7 @@ class PostgresConnection final : public DriverConnection {
 
   Backend backend_;
   std::shared_ptr<const Target> target_;
+  std::shared_ptr<Refusals> refusals_;
   /// Behind a pooler it is empty until `configure`.
   std::optional<Introduction> introduction_;
   /// Null unless the server process is known to be this connection's alone.
@@ -243,9 +245,11 @@ class PostgresConnection final : public DriverConnection {
 
 }  // namespace
 
-std::unique_ptr<DriverConnection> openConnection(const Target& target, Waiter& waiter) {
+std::unique_ptr<DriverConnection> openConnection(const Target& target,
+                                                 std::shared_ptr<Refusals> refusals,
+                                                 Waiter& waiter) {
   try {
-    return std::make_unique<PostgresConnection>(target, waiter);
+    return std::make_unique<PostgresConnection>(target, std::move(refusals), waiter);
   } catch (const ConnectionLost& loss) {
     throw ConnectError{loss.what(), ConnectError::Reason::unreachable};
   }

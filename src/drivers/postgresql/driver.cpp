@@ -14,7 +14,8 @@ class PostgresDriver final : public Driver {
   }
 
   std::unique_ptr<DriverConnection> connect(const Endpoint& endpoint, Waiter& waiter) override {
-    return pg::openConnection(pg::translate(endpoint), waiter);
+    const pg::Target target = pg::translate(endpoint);
+    return pg::openConnection(target, refusals_.of(target), waiter);
   }
 
   Reach compare(std::string_view server, std::string_view wanted) const override {
@@ -22,6 +23,9 @@ class PostgresDriver final : public Driver {
     const auto needs = pg::Position::parse(wanted);
     return has && needs ? pg::compare(*has, *needs) : Reach::behind;
   }
+
+ private:
+  pg::RefusalsByLogin refusals_;
 };
 
 }  // namespace

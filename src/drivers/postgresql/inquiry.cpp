@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "drivers/postgresql/position.hpp"
+#include "drivers/postgresql/server_run.hpp"
 #include "drivers/postgresql/statement.hpp"
 
 namespace hads::detail::pg {
@@ -49,36 +50,45 @@ Position positionIn(const Result& row, Position::Source source) noexcept {
   return {source, numberAt(row, 0), numberAt(row, 1, 16), numberAt(row, 2), numberAt(row, 3)};
 }
 
-/// Managed services and look-alikes withhold some of the functions.
-bool isWithheld(const SqlError& error) noexcept {
-  const std::string& code = error.sqlState();
-  return code.starts_with("42") || code == "0A000" || code == "55000";
-}
-
 Result askRow(Backend& backend, std::string sql, Waiter& waiter) {
   return Query{backend, std::move(sql), false}.run({}, waiter);
 }
 
-ServerStatus askFullStatus(Backend& backend, Waiter& waiter) {
+std::string fullStatusSql(const std::string& serverRun) {
   // The standby's half comes first. In the other order, a promotion between the two gives no row.
-  const std::string sql = fmt::format(R"(
-    SELECT *, {}, current_setting('port') || '-' || extract(epoch FROM pg_postmaster_start_time()),
-      {}
+  return fmt::format(R"(
+    SELECT *, {}, {}, {}
     FROM (SELECT {}, true FROM pg_control_system() WHERE pg_is_in_recovery() UNION ALL
           SELECT {}, false FROM pg_control_system() WHERE NOT pg_is_in_recovery()) AS log LIMIT 1)",
-                                      kWritable, kSerializable, kStandbyColumns, kPrimaryColumns);
-  const Result row = askRow(backend, sql, waiter);
+                     kWritable, serverRun, kSerializable, kStandbyColumns, kPrimaryColumns);
+}
+
+ServerStatus fullStatusIn(const Result& row) {
   const bool standby = textAt(row, kAfterPosition) == "t";
   const Position position =
       positionIn(row, standby ? Position::Source::standby : Position::Source::primary);
   ServerStatus status;
   status.writable = !standby && textAt(row, kAfterPosition + 1) == "t";
   status.cluster = textAt(row, 0);
-  status.identity = fmt::format("{}-{}", status.cluster, textAt(row, kAfterPosition + 2));
+  status.identity = textAt(row, kAfterPosition + 2);
   status.epoch = position.timeline;
   status.position = position.text();
   status.refusesSerializable = standby;
   status.serializableByDefault = textAt(row, kAfterPosition + 3) == "t";
+  return status;
+}
+
+std::string roleSql(const std::string& serverRun) {
+  return fmt::format("SELECT {}, EXISTS (SELECT 1 WHERE pg_is_in_recovery()), {}, {}", kWritable,
+                     kSerializable, serverRun);
+}
+
+ServerStatus roleIn(const Result& row) {
+  ServerStatus status;
+  status.writable = textAt(row, 0) == "t";
+  status.refusesSerializable = textAt(row, 1) == "t";
+  status.serializableByDefault = textAt(row, 2) == "t";
+  status.identity = textAt(row, 3);
   return status;
 }
 
@@ -92,35 +102,33 @@ std::uint64_t endOfLastRecord(std::uint64_t insert, std::uint64_t inFile, std::u
 
 }  // namespace
 
-ServerStatus askStatus(Backend& backend, Waiter& waiter) {
-  ServerStatus status;
-  try {
-    return askFullStatus(backend, waiter);
-  } catch (const SqlError& error) {
-    if (!isWithheld(error)) throw;
-    status.whyNoPosition = error.what();
-  }
-  const Result row = askRow(
-      backend, fmt::format("SELECT {}, pg_is_in_recovery(), {}", kWritable, kSerializable), waiter);
-  status.writable = textAt(row, 0) == "t";
-  status.refusesSerializable = textAt(row, 1) == "t";
-  status.serializableByDefault = textAt(row, 2) == "t";
+ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
+  const auto attempt = [&](Question question, std::string (*sqlWith)(const std::string&)) {
+    return refusals.attempt(question, [&] {
+      return askWithServerRun(backend.wire, refusals, waiter, [&](const std::string& serverRun) {
+        return askRow(backend, sqlWith(serverRun), waiter);
+      });
+    });
+  };
+  if (const auto row = attempt(Question::position, fullStatusSql)) return fullStatusIn(*row);
+  auto row = attempt(Question::identity, roleSql);
+  ServerStatus status = roleIn(row ? std::move(*row) : askRow(backend, roleSql("NULL"), waiter));
+  status.whyNoPosition = refusals.why(Question::position);
   return status;
 }
 
-std::string askCommitPosition(Backend& backend, Waiter& waiter) {
+std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter) {
+  // A standby gives no row. An error would count as a refusal, and outlast its promotion.
   const std::string sql = fmt::format(R"(
     SELECT {}, current_setting('synchronous_commit'), lsn - '0/0',
            (pg_walfile_name_offset(lsn)).file_offset, current_setting('wal_block_size')
-    FROM pg_control_system(), pg_current_wal_insert_lsn() AS lsn)",
+    FROM pg_control_system(),
+         (SELECT pg_current_wal_insert_lsn() AS lsn WHERE NOT pg_is_in_recovery()) AS log)",
                                       kPrimaryColumns);
-  Result row;
-  try {
-    row = askRow(backend, sql, waiter);
-  } catch (const SqlError& error) {
-    if (!isWithheld(error)) throw;
-    return {};
-  }
+  const Result row =
+      refusals.attempt(Question::commitPosition, [&] { return askRow(backend, sql, waiter); })
+          .value_or(nullptr);
+  if (PQntuples(row.get()) == 0) return {};
   Position position = positionIn(row, Position::Source::commit);
   // The insert position is the last resort: it also covers what others have not flushed, and a
   // standby gets only what has been.

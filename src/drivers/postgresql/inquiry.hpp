@@ -3,14 +3,17 @@
 #include <string>
 
 #include "drivers/postgresql/backend.hpp"
+#include "drivers/postgresql/refusals.hpp"
 
-// What the driver asks a server about itself. An ordinary user may ask all of it.
+// What the driver asks a server about itself. An ordinary user may ask all of it, unless the
+// server withholds some functions.
 
 namespace hads::detail::pg {
 
-ServerStatus askStatus(Backend& backend, Waiter& waiter);
+/// Where functions are withheld it lacks the position, and perhaps the identity too.
+ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter);
 
 /// A position that includes the connection's last commit. Empty if the server will not say.
-std::string askCommitPosition(Backend& backend, Waiter& waiter);
+std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter);
 
 }  // namespace hads::detail::pg

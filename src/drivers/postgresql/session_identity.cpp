@@ -5,14 +5,10 @@
 #include <charconv>
 
 #include "base/ascii.hpp"
+#include "drivers/postgresql/server_run.hpp"
 
 namespace hads::detail::pg {
 namespace {
-
-/// Differs between servers, and between two runs of one server.
-constexpr const char* kServerRun = R"(
-  (extract(epoch FROM pg_catalog.pg_postmaster_start_time()) * 1000000)::int8::text || '-' ||
-  pg_catalog.current_setting('port'))";
 
 constexpr const char* kProcessStart = "(extract(epoch FROM backend_start) * 1000000)::int8";
 
@@ -27,6 +23,22 @@ SessionActivity activityFrom(std::string_view state, std::string_view waitEvent)
   return state.empty() || state == "disabled" ? SessionActivity::unknown : SessionActivity::working;
 }
 
+/// Selects the name of the server's run, and then `rest`. Null if the server refuses.
+Result askAboutSession(Wire& wire, Refusals& refusals, Question question, const std::string& rest,
+                       Waiter& waiter) {
+  const auto select = [&](const std::string& serverRun) {
+    return wire.run(
+        fmt::format("{}{} SELECT {}, {}", kReadCommitted, kAsLoginRole, serverRun, rest), waiter);
+  };
+  try {
+    return refusals
+        .attempt(question, [&] { return askWithServerRun(wire, refusals, waiter, select); })
+        .value_or(nullptr);
+  } catch (const SqlError&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 bool announcesMadeUpPid(const Wire& wire) noexcept {
@@ -35,48 +47,40 @@ bool announcesMadeUpPid(const Wire& wire) noexcept {
   return pid <= 0 || pid > kHighestLinuxPid;
 }
 
-Introduction askIntroduction(Wire& wire, Waiter& waiter) {
-  Result row;
-  try {
-    row = wire.run(fmt::format(R"({}{}
-      SELECT pid, {}, {}, pg_catalog.current_setting('extra_float_digits')::int < 1
-      FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))",
-                               kReadCommitted, kAsLoginRole, kProcessStart, kServerRun),
-                   waiter);
-  } catch (const SqlError&) {
-    return {};
-  }
+Introduction askIntroduction(Wire& wire, Refusals& refusals, Waiter& waiter) {
+  const std::string rest = fmt::format(R"(
+    pid, {}, pg_catalog.current_setting('extra_float_digits')::int < 1
+    FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))",
+                                       kProcessStart);
+  const Result row = askAboutSession(wire, refusals, Question::introduction, rest, waiter);
+  if (!row) return {};
   Introduction said;
   said.roundsFloats = textAt(row, 3) == "t";
-  said.pooled = textAt(row, 0) != std::to_string(PQbackendPID(wire.get()));
-  const std::string_view started = textAt(row, 1);
+  said.pooled = textAt(row, 1) != std::to_string(PQbackendPID(wire.get()));
+  const std::string_view started = textAt(row, 2);
   if (said.pooled || started.empty()) return said;
   std::from_chars(started.begin(), started.end(), said.started);
-  said.sessionId = fmt::format("{} {} {}", textAt(row, 0), started, textAt(row, 2));
+  said.sessionId = fmt::format("{} {} {}", textAt(row, 1), started, textAt(row, 0));
   return said;
 }
 
-SessionActivity askActivity(Wire& wire, std::string_view sessionId, Waiter& waiter) {
+SessionActivity askActivity(Wire& wire, Refusals& refusals, std::string_view sessionId,
+                            Waiter& waiter) {
   const std::string_view pidText = ascii::takeUntil(sessionId, ' ');
   const std::string_view started = ascii::takeUntil(sessionId, ' ');
   const std::string_view serverRun = sessionId;
   int pid = 0;
   std::from_chars(pidText.begin(), pidText.end(), pid);
   // Inside a transaction the server repeats what it saw at the first look.
-  if (pid <= 0 || wire.transactionState() != TransactionState::idle) {
+  if (pid <= 0 || serverRun.empty() || wire.transactionState() != TransactionState::idle) {
     return SessionActivity::unknown;
   }
-  Result row;
-  try {
-    row = wire.run(fmt::format(R"({}{}
-      SELECT {}, pid, {}, state, wait_event
-      FROM (SELECT) AS one LEFT JOIN pg_catalog.pg_stat_get_activity({}) ON true)",
-                               kReadCommitted, kAsLoginRole, kServerRun, kProcessStart, pid),
-                   waiter);
-  } catch (const SqlError&) {
-    return SessionActivity::unknown;
-  }
-  if (textAt(row, 0) != serverRun) return SessionActivity::unknown;
+  const std::string rest = fmt::format(R"(
+    pid, {}, state, wait_event
+    FROM (SELECT) AS one LEFT JOIN pg_catalog.pg_stat_get_activity({}) ON true)",
+                                       kProcessStart, pid);
+  const Result row = askAboutSession(wire, refusals, Question::activity, rest, waiter);
+  if (!row || textAt(row, 0) != serverRun) return SessionActivity::unknown;
   if (textAt(row, 1).empty()) return SessionActivity::gone;
   // The start time of another user's process is hidden.
   if (textAt(row, 2).empty()) return SessionActivity::unknown;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "drivers/postgresql/refusals.hpp"
 #include "drivers/postgresql/wire.hpp"
 
 // Which server process a connection leads to, and what another connection can see of it.
@@ -27,9 +28,10 @@ struct Introduction {
 bool announcesMadeUpPid(const Wire& wire) noexcept;
 
 /// Costs one round trip. A server that refuses the query gives an empty introduction.
-Introduction askIntroduction(Wire& wire, Waiter& waiter);
+Introduction askIntroduction(Wire& wire, Refusals& refusals, Waiter& waiter);
 
 /// As `DriverConnection::activityOf`.
-SessionActivity askActivity(Wire& wire, std::string_view sessionId, Waiter& waiter);
+SessionActivity askActivity(Wire& wire, Refusals& refusals, std::string_view sessionId,
+                            Waiter& waiter);
 
 }  // namespace hads::detail::pg

@@ -13,5 +13,6 @@ test_suites += {
     'statement_test.cpp',
     'tls_test.cpp',
     'types_test.cpp',
+    'withheld_test.cpp',
   ),
 }

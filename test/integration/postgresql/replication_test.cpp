@@ -119,20 +119,6 @@ TEST_CASE("a token never points into the header of a new log file") {
   });
 }
 
-TEST_CASE("a server that withholds its position still tells its role") {
-  onEachPostgres([](DatabaseServer& server) {
-    server.sql("REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC");
-    Client client{server.url()};
-    const ServerStatus status = statusOf(client);
-    const std::string token = client->commitPosition(client.waiter());
-    server.sql("GRANT EXECUTE ON FUNCTION pg_control_system TO PUBLIC");
-    CHECK(status.writable);
-    CHECK(status.position.empty());
-    CHECK(status.whyNoPosition.find("pg_control_system") != std::string::npos);
-    CHECK(token.empty());
-  });
-}
-
 TEST_CASE("a comparison claims no more than the positions show") {
   struct Example {
     const char* server;
