@@ -3,6 +3,7 @@ test_suites = {}
 foreach folder : [
   'clusters/mysql',
   'chaos',
+  'clusters/patroni',
   'integration/failover',
   'integration/sick',
   'integration/zookeeper',

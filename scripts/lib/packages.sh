@@ -7,7 +7,7 @@ feature_packages=(libpq-dev libmariadb-dev libzookeeper-mt-dev cppzmq-dev promet
   libc-ares-dev libcli11-dev)
 server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer libzookeeper-java
   libslf4j-java openjdk-17-jdk-headless openssl nftables iproute2 procps dnsmasq-base)
-cluster_packages=(galera-4 patroni python3-kazoo)
+cluster_packages=(galera-4 patroni python3-kazoo tini)
 test_packages=(doctest-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libbenchmark-dev libsoci-dev libpoco-dev clang-format-19
   clang-tidy-19 shellcheck)

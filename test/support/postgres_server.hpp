@@ -5,7 +5,7 @@
 namespace hads::test {
 
 /// PostgreSQL, running once constructed. TCP logins use SCRAM; the administrator is "postgres".
-class PostgresServer final : public DatabaseServer {
+class PostgresServer : public DatabaseServer {
  public:
   /// Selects the constructor that leaves the server without data, for recloneFrom().
   struct Empty {};
@@ -23,13 +23,15 @@ class PostgresServer final : public DatabaseServer {
   void catchUpWith(const DatabaseServer& primary) const override;
   std::uint64_t receivedPosition() const override;
 
+ protected:
+  void onStarted() override;
+  Rows execute(const std::string& text, Login login) const override;
+
  private:
   std::string program() const override;
   void initialise() override;
   Argv prepareStart() override;
-  void onStarted() override;
   void startAsCloneOf(const DatabaseServer& primary, int viaPort) override;
-  Rows execute(const std::string& text, Login login) const override;
 
   std::string tool(const std::string& name) const;
   void renewSystemIdentifier() const;

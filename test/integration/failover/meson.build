@@ -1,5 +1,6 @@
 test_suites += {
   'integration_failover': files(
+    'clusters_test.cpp',
     'commit_test.cpp',
     'examples_test.cpp',
     'freshness_test.cpp',
@@ -7,5 +8,6 @@ test_suites += {
     'one_url_test.cpp',
     'options_test.cpp',
     'primary_test.cpp',
+    'recipes_test.cpp',
   ),
 }
