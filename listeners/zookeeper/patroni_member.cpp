@@ -26,10 +26,10 @@ std::string_view hostAndPortOf(std::string_view url) {
 }
 
 Properties addressFieldsOf(std::string_view url) {
-  constexpr int kDefaultPort = 5432;
+  constexpr int kPostgresPort = 5432;
   const Endpoint endpoint = parseUrl(fmt::format("postgresql://{}", hostAndPortOf(url)));
   if (endpoint.host.empty()) throw ConfigError{"its conn_url has no host"};
-  return {{"host", endpoint.host}, {"port", std::to_string(endpoint.port.value_or(kDefaultPort))}};
+  return {{"host", endpoint.host}, {"port", std::to_string(endpoint.port.value_or(kPostgresPort))}};
 }
 
 /// Patroni publishes a tag as it stands in the member's YAML file, which may be a number or text.
