@@ -8,6 +8,7 @@ foreach folder : [
   'integration/sick',
   'integration/zookeeper',
   'integration/mariadb',
+  'simulation',
   'integration/support',
   'integration/sql',
   'integration/postgresql',

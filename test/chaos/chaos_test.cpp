@@ -3,22 +3,26 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
-
 #include "chaos/bank.hpp"
 #include "chaos/cluster.hpp"
+#include "chaos/environment.hpp"
 
 namespace hads::test {
 namespace {
 
-int numberFromEnvironment(const char* name, int otherwise) {
-  const char* const text = secure_getenv(name);
-  return text == nullptr ? otherwise : std::stoi(text);
-}
-
 Config withCommitTable(Config config) {
   config.commitTable = "commits";
   return config;
+}
+
+bool audit(Bank& bank, HighAvailableDataSource& db) {
+  try {
+    if (db.read([](Connection& c) { return c.queryOne<int>(Bank::kAudit); }) == 1) return true;
+    bank.report("the balances did not add up");
+  } catch (const Error& error) {
+    bank.report(std::string{"a read failed: "} + error.what());
+  }
+  return false;
 }
 
 void runChaos(ServerKind kind) {
@@ -27,17 +31,19 @@ void runChaos(ServerKind kind) {
   HighAvailableDataSource exact{withCommitTable(cluster.config(true))};
   HighAvailableDataSource direct{withCommitTable(cluster.config(false))};
   cluster.serve({&plain, &exact, &direct});
-  Bank bank{cluster.primary()};
+  Bank::createTables(cluster.primary());
+  Bank bank;
   cluster.awaitReplicas();
   bank.employ(plain, Bank::Teller::plain);
   bank.employ(exact, Bank::Teller::exact);
   bank.employ(exact, Bank::Teller::exact);
   bank.employ(direct, Bank::Teller::exact);
+  bank.employ([&] { return audit(bank, exact); });
   Readers auditors{direct, Bank::kAudit, 1};
 
   int injected = 0;
   while (injected < numberFromEnvironment("HADS_CHAOS_FAULTS", 1)) {
-    for (const Cluster::Fault& fault : cluster.faults()) {
+    for (const Cluster::Fault& fault : cluster.faults(bank)) {
       ++injected;
       INFO("fault ", injected, ": ", fault.name);
       fault.inject();
@@ -47,9 +53,9 @@ void runChaos(ServerKind kind) {
   }
   bank.close();
   CHECK(auditors.finish() == "");
-  CHECK(bank.check(cluster.primary()) == "");
+  CHECK(bank.check(Bank::booksOf(cluster.primary())) == "");
   CHECK(direct.status().failovers >= 2);
-  MESSAGE(kindName(kind), ": ", injected, " faults; ", bank.summary());
+  MESSAGE(kindName(kind), ": ", injected, " faults; ", Bank::describe(bank.totals()));
 }
 
 TEST_CASE("under faults PostgreSQL holds what callers were told") {
@@ -62,14 +68,15 @@ TEST_CASE("the checker catches a blind retry, and a write that is lost") {
   const DatabaseServer& server = sharedServer(ServerKind::postgres);
   Relay relay{server.port()};
   HighAvailableDataSource db{patientConfigOf({nodeAt("a", server, relay)})};
-  Bank bank{server};
+  Bank::createTables(server);
+  Bank bank;
   bank.transfer(db, Bank::Teller::blind);
-  CHECK(bank.check(server) == "");
+  CHECK(bank.check(Bank::booksOf(server)) == "");
   relay.onClientSends("COMMIT", Relay::Fault::cut, Relay::Moment::beforeReply);
   bank.transfer(db, Bank::Teller::blind);
-  CHECK(contains(bank.check(server), "transfer 2 was applied twice"));
+  CHECK(contains(bank.check(Bank::booksOf(server)), "transfer 2 was applied twice"));
   server.sql("DELETE FROM ledger WHERE id = 1");
-  CHECK(contains(bank.check(server), "transfer 1 was acknowledged and is missing"));
+  CHECK(contains(bank.check(Bank::booksOf(server)), "transfer 1 was acknowledged and is missing"));
 }
 
 }  // namespace

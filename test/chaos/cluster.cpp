@@ -3,9 +3,14 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "chaos/bank.hpp"
-
 namespace hads::test {
+namespace {
+
+void requireProgress(const Bank& bank) {
+  if (!bank.progresses()) throw std::runtime_error{"the calls made no progress during the fault"};
+}
+
+}  // namespace
 
 Cluster::Cluster(ServerKind kind, unsigned seed) : kind_{kind}, random_{seed} {
   for (std::size_t i = 0; i < kSize; ++i) {
@@ -13,6 +18,7 @@ Cluster::Cluster(ServerKind kind, unsigned seed) : kind_{kind}, random_{seed} {
     const ServerOptions options{.network = networks_.at(i).get()};
     servers_.at(i) = i == 0 ? startServer(kind, options) : servers_[0]->startReplica(options);
     relays_.at(i) = std::make_unique<Relay>(servers_.at(i)->port(), servers_.at(i)->host());
+    spareProbes(*relays_.at(i), kind);
   }
   for (const auto& server : servers_) server->setSynchronous(true);
 }
@@ -32,7 +38,7 @@ Config Cluster::config(bool relayed) const {
   return config;
 }
 
-std::vector<Cluster::Fault> Cluster::faults() {
+std::vector<Cluster::Fault> Cluster::faults(const Bank& bank) {
   std::vector<Fault> all{
       {"the primary crashes and restarts", [this] { crashAndRestart(primary_); }},
       {"a replica crashes and restarts", [this] { crashAndRestart(anyReplica()); }},
@@ -56,6 +62,11 @@ std::vector<Cluster::Fault> Cluster::faults() {
     all.push_back({"the primary's packets are dropped", [this] { dropPackets(primary_); }});
     all.push_back({"a replica's packets are dropped", [this] { dropPackets(anyReplica()); }});
   }
+  for (const Sickness sickness : {Sickness::slow, Sickness::tableLocked, Sickness::queriesFail,
+                                  Sickness::pooledLinksLost, Sickness::pooledLinksSilent}) {
+    all.push_back({"a sick replica: " + std::string{describe(sickness)},
+                   [this, sickness, &bank] { sicken(sickness, bank); }});
+  }
   const char* const begin = isPostgres(primary().kind()) ? "BEGIN" : "START TRANSACTION";
   for (const std::string text : {begin, Bank::kDebit, Bank::kRecord, "COMMIT"}) {
     for (const auto moment : {Relay::Moment::beforeForwarding, Relay::Moment::beforeReply}) {
@@ -64,6 +75,10 @@ std::vector<Cluster::Fault> Cluster::faults() {
       all.push_back({"a stall " + when, [=, this] { strike(text, Relay::Fault::stall, moment); }});
     }
   }
+  // A silent link takes over a second to find, so a round has only one besides that of COMMIT.
+  const std::array steps{begin, Bank::kDebit, Bank::kCredit, Bank::kRecord};
+  all.push_back(silentLink(steps.at(random_() % steps.size()), bank));
+  all.push_back(silentLink("COMMIT", bank));
   std::ranges::shuffle(all, random_);
   return all;
 }
@@ -91,11 +106,40 @@ void Cluster::dropPackets(std::size_t node) {
   networks_.at(node)->dropPackets(false);
 }
 
-void Cluster::strike(const std::string& text, Relay::Fault fault, Relay::Moment moment) {
+void Cluster::sicken(Sickness sickness, const Bank& bank) {
+  const std::size_t node = anyReplica();
+  // The three servers' numbers add up to 3.
+  DatabaseServer* const other = servers_.at(kSize - primary_ - node).get();
+  SickReplica replica{{primary(), *servers_.at(node), *relays_.at(node), "accounts", {other}}};
+  replica.inflict(sickness);
+  linger();
+  requireProgress(bank);
+  replica.heal();
+}
+
+Cluster::Fault Cluster::silentLink(const std::string& text, const Bank& bank) {
+  const bool acknowledged = random_() % 2 == 0;
+  const bool arrives = random_() % 2 == 0;
+  return {std::string{acknowledged ? "bytes are discarded " : "packets are dropped "} +
+              (arrives ? "after " : "before ") + text,
+          [=, this, &bank] {
+            spring(text, acknowledged ? Relay::Fault::discard : Relay::Fault::drop,
+                   arrives ? Relay::Moment::beforeReply : Relay::Moment::beforeForwarding);
+            requireProgress(bank);
+            relays_.at(primary_)->resume();
+          }};
+}
+
+void Cluster::spring(const std::string& text, Relay::Fault fault, Relay::Moment moment) {
   Relay& relay = *relays_.at(primary_);
   relay.onClientSends(text, fault, moment);
   if (!eventually([&] { return relay.triggered(); }))
     throw std::runtime_error{"nobody sent " + text};
+}
+
+void Cluster::strike(const std::string& text, Relay::Fault fault, Relay::Moment moment) {
+  spring(text, fault, moment);
+  Relay& relay = *relays_.at(primary_);
   if (fault == Relay::Fault::stall) {
     std::this_thread::sleep_for(std::chrono::milliseconds{random_() % 150});
     if (random_() % 2 == 0) relay.cutAll();

@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "chaos/bank.hpp"
 #include "support/fleet.hpp"
 #include "support/network_namespace.hpp"
+#include "support/sick_replica.hpp"
 
 namespace hads::test {
 
@@ -32,8 +34,9 @@ class Cluster {
   /// These are told to drain a server while it is being rebuilt.
   void serve(std::vector<HighAvailableDataSource*> clients) { clients_ = std::move(clients); }
 
-  /// One of each kind, in a seeded order.
-  std::vector<Fault> faults();
+  /// One of each kind, in a seeded order. Those that hads must overcome by itself last until `bank`
+  /// makes progress.
+  std::vector<Fault> faults(const Bank& bank);
 
  private:
   static std::string nameOf(std::size_t node) { return "db" + std::to_string(node); }
@@ -42,6 +45,9 @@ class Cluster {
   void crashAndRestart(std::size_t node);
   void freeze(std::size_t node);
   void dropPackets(std::size_t node);
+  void sicken(Sickness sickness, const Bank& bank);
+  void spring(const std::string& text, Relay::Fault fault, Relay::Moment moment);
+  Fault silentLink(const std::string& text, const Bank& bank);
   void strike(const std::string& text, Relay::Fault fault, Relay::Moment moment);
   void failOver();
 

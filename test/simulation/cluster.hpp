@@ -1,0 +1,126 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "simulation/server.hpp"
+#include "support/descriptor.hpp"
+
+namespace hads::test::sim {
+
+/// A fault that waits for one step of a call, and then strikes once.
+struct Trap {
+  enum class Moment {
+    /// The server does not get the request.
+    onArrival,
+    /// The server has run it. No replica has a COMMIT yet.
+    onceApplied,
+    /// The reply is ready. A replica has a COMMIT.
+    beforeReply,
+  };
+  enum class Effect {
+    cut,
+    /// Nothing passes on the link any more, not even a close. The server keeps the session.
+    silence,
+    /// The primary crashes, and a replica is promoted.
+    failover,
+  };
+
+  Request::Kind kind = Request::Kind::commit;
+  /// For a statement: a part of its SQL, or one of its values.
+  std::string text{};
+  Moment moment = Moment::onArrival;
+  Effect effect = Effect::cut;
+};
+
+/// A primary, two replicas of which one must have each commit, and a spare replica that is never
+/// promoted. A request outlives the client that sent it, as on a real server. Thread-safe. It has
+/// no thread: whoever changes something runs the requests that can then go on.
+class Cluster {
+ public:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::size_t kMembers = 3;
+  static constexpr std::size_t kSpare = kMembers;
+
+  /// What becomes of the old primary when a replica is promoted.
+  enum class OldPrimary { crashes, isFenced, staysWritable };
+  struct Session;
+
+  explicit Cluster(std::string name);
+
+  const std::string& name() const { return name_; }
+
+  // For the driver.
+
+  /// A byte on `socket` announces each reply. Null if the server is not running.
+  std::shared_ptr<Session> accept(std::size_t server, Descriptor socket);
+  static SessionId idOf(const Session& session);
+  void send(Session& session, Request request);
+  Reply takeReply(Session& session);
+  void hangUp(Session& session);
+
+  // For the faults.
+
+  /// Lets the requests go on that were waiting for time to pass.
+  void tick();
+  void crash(std::size_t server);
+  void start(std::size_t server);
+  void set(std::size_t server, bool Ailments::* ailment, bool on);
+  /// Returns the old primary, which must be rebuilt.
+  std::size_t failOver(OldPrimary fate);
+  void rebuild(std::size_t server);
+  /// Both spare the sessions of probes.
+  void endPooledSessions(std::size_t server);
+  void silencePooledLinks(std::size_t server);
+  void setPassword(std::string password);
+  /// Returns a number for `struckOn`.
+  int arm(Trap trap);
+  /// The server on which the trap has struck, if it has.
+  std::optional<std::size_t> struckOn(int trap) const;
+
+  // For the checker.
+
+  std::size_t primary() const;
+  std::string password() const;
+  Bank::Books books() const;
+
+ private:
+  /// Holds the lock, and runs the requests that can go on before it lets go.
+  template <class Action>
+  void change(Action action);
+  void replicate();
+  std::size_t replicatedLength() const;
+  /// True if the session got further.
+  bool advance(Session& session);
+  std::optional<Reply> execute(Session& session, const Request& request);
+  std::optional<Reply> runStatement(Session& session, const Request& request);
+  Reply commit(Session& session);
+  Reply actOnOther(const Session& session, const Request& request);
+  void answer(Session& session);
+  void spring(Session& session, const Request& request, Trap::Moment moment);
+  void endTransaction(Session& session);
+  void end(Session& session);
+  void stop(std::size_t server);
+  std::size_t promote(OldPrimary fate);
+
+  const std::string name_;
+  mutable std::mutex mutex_;
+  std::vector<Server> servers_;
+  std::size_t primary_ = 0;
+  std::uint64_t epoch_ = 1;
+  std::string password_ = "first";
+  std::map<SessionId, std::shared_ptr<Session>> sessions_;
+  SessionId lastSession_ = 0;
+  std::map<int, Trap> traps_;
+  std::map<int, std::size_t> struck_;
+  int lastTrap_ = 0;
+  std::set<int> commitsSent_;
+};
+
+}  // namespace hads::test::sim
