@@ -14,7 +14,7 @@ constexpr int kMostRefusalsByPrimary = 3;
 /// The first lost links are the idle connections of a node that died, and need no pause.
 constexpr int kLostLinksWithoutPause = 2;
 
-Failure classify(const SqlError& error) {
+Failure classifyRefusal(const SqlError& error) {
   if (error.retryable()) return Failure::conflict;
   switch (error.kind()) {
     case SqlErrorKind::readOnly:
@@ -82,7 +82,7 @@ Failure classify(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const SqlError& refusal) {
-    return classify(refusal);
+    return classifyRefusal(refusal);
   } catch (const ConnectionLost&) {
     return Failure::linkLost;
   } catch (const Timeout&) {
