@@ -191,6 +191,12 @@ const char* Bank::problemWith(int id, const Outcome& outcome, int applied, const
   return "has an unknown outcome in spite of the commit table";
 }
 
+bool Bank::allSucceeded() const {
+  const std::lock_guard lock{mutex_};
+  return std::ranges::all_of(outcomes_,
+                             [](const auto& entry) { return entry.second.told == Told::done; });
+}
+
 std::map<std::string, std::uint64_t> Bank::totals() const {
   std::map<std::string, std::uint64_t> totals;
   const std::lock_guard lock{mutex_};

@@ -84,6 +84,7 @@ class Bank {
 
   /// Each way in which the books differ from what callers were told, on a line of its own.
   std::string check(const Books& books) const;
+  bool allSucceeded() const;
   std::map<std::string, std::uint64_t> totals() const;
   static std::string describe(const std::map<std::string, std::uint64_t>& totals);
 

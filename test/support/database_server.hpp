@@ -63,6 +63,7 @@ class DatabaseServer {
   ServerKind kind() const { return kind_; }
   const std::string& host() const { return options_.address; }
   int port() const { return port_; }
+  std::string hostAndPort() const { return host() + ":" + std::to_string(port()); }
 
   /// E.g. postgresql://127.0.0.1:PORT/shop, without credentials. The second form is for a relay.
   std::string url() const { return url(port_, host()); }

@@ -38,10 +38,9 @@ bool isSetAside(HighAvailableDataSource& db, int member, std::string_view part) 
 }
 
 Drill::Drill(SyncGroup& group, const std::vector<Config>& configs)
-    : group_{group},
-      sources_{configs.begin(), configs.end()},
-      bank_{group[writerOf(sources_.front())]} {
+    : group_{group}, sources_{configs.begin(), configs.end()} {
   const MysqlServer& writer = group[writerOf(db())];
+  Bank::createTables(writer);
   writer.sql(
       "CREATE TABLE notes (id INT PRIMARY KEY, n INT); INSERT INTO notes VALUES (0, 0), (1, 0)");
   for (int member = 0; member < SyncGroup::kMembers; ++member) {
@@ -120,11 +119,13 @@ void Drill::finish() {
     CAPTURE(member);
     // A member may still be applying the last transfers.
     std::string differences;
-    CHECK_MESSAGE(eventually([&] { return (differences = bank_.check(group_[member])).empty(); }),
+    CHECK_MESSAGE(eventually([&] {
+                    return (differences = bank_.check(Bank::booksOf(group_[member]))).empty();
+                  }),
                   differences);
   }
-  CHECK(contains(bank_.summary(), ", 0 failed, 0 of unknown outcome"));
-  MESSAGE(bank_.summary(), "; ", tokenReads_.load(), " token reads");
+  CHECK(bank_.allSucceeded());
+  MESSAGE(Bank::describe(bank_.totals()), "; ", tokenReads_.load(), " token reads");
 }
 
 }  // namespace hads::test

@@ -12,6 +12,7 @@ namespace {
 /// Transfers and audits on a Patroni cluster, through the file that the manual gives for it.
 struct PatroniDrill {
   PatroniDrill() {
+    Bank::createTables(cluster.leader());
     for (const auto& member : cluster.members()) {
       if (member.get() != &cluster.leader()) member->catchUpWith(cluster.leader());
     }
@@ -37,7 +38,7 @@ struct PatroniDrill {
                   {{"zk1.example:2181,zk2.example:2181,zk3.example:2181",
                     cluster.zookeeper().connectString()}}};
   HighAvailableDataSource db{file.load()};
-  Bank bank{cluster.leader()};
+  Bank bank;
   std::optional<Readers> auditors;
 };
 
@@ -68,8 +69,8 @@ TEST_CASE_FIXTURE(PatroniDrill, "Patroni's changes fail no call, and lose or dou
 
   bank.close();
   CHECK(auditors->finish() == "");
-  CHECK(bank.check(cluster.leader()) == "");
-  CHECK_MESSAGE(contains(bank.summary(), " 0 failed, 0 of unknown outcome"), bank.summary());
+  CHECK(bank.check(Bank::booksOf(cluster.leader())) == "");
+  CHECK_MESSAGE(bank.allSucceeded(), Bank::describe(bank.totals()));
   CHECK(db.status().failovers >= 2);
 }
 

@@ -79,10 +79,6 @@ void prepareCluster(const Pair& pair, const std::string& name) {
   pair.a->setSynchronous(true);
 }
 
-std::string hostAndPortOf(const DatabaseServer& server) {
-  return server.host() + ":" + std::to_string(server.port());
-}
-
 TEST_CASE("two clusters fail over at once, and no call reaches the wrong one") {
   const Pair orders{ServerKind::postgres};
   const Pair users{ServerKind::postgres};
@@ -90,10 +86,10 @@ TEST_CASE("two clusters fail over at once, and no call reaches the wrong one") {
   prepareCluster(users, "users");
   const ManualFile file{"postgresql-clusters.md",
                         "Several clusters in one data source",
-                        {{"o1.example/orders", hostAndPortOf(*orders.a) + "/shop"},
-                         {"o2.example/orders", hostAndPortOf(*orders.b) + "/shop"},
-                         {"u1.example/users", hostAndPortOf(*users.a) + "/shop"},
-                         {"u2.example/users", hostAndPortOf(*users.b) + "/shop"}}};
+                        {{"o1.example/orders", orders.a->hostAndPort() + "/shop"},
+                         {"o2.example/orders", orders.b->hostAndPort() + "/shop"},
+                         {"u1.example/users", users.a->hostAndPort() + "/shop"},
+                         {"u2.example/users", users.b->hostAndPort() + "/shop"}}};
   HighAvailableDataSource db{file.load()};
   ClusterUser ofOrders{db, "orders"};
   ClusterUser ofUsers{db, "users"};

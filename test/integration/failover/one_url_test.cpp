@@ -7,10 +7,6 @@
 namespace hads::test {
 namespace {
 
-std::string hostAndPortOf(const DatabaseServer& server) {
-  return fmt::format("127.0.0.1:{}", server.port());
-}
-
 /// A URL that says, in its driver's way, that `a` is the primary.
 std::string oneUrlOf(const Pair& pair) {
   return fmt::format(
@@ -35,14 +31,14 @@ TEST_CASE("a data source made from one URL fails over") {
     CAPTURE(kindName(kind));
     const Pair pair{kind};
     HighAvailableDataSource db{patientConfigOf(Config::fromUrl(oneUrlOf(pair)).nodes)};
-    CHECK(db.write(incrementAndName) == hostAndPortOf(*pair.a));
-    CHECK(db.read(nodeOf) == hostAndPortOf(*pair.b));
+    CHECK(db.write(incrementAndName) == pair.a->hostAndPort());
+    CHECK(db.read(nodeOf) == pair.b->hostAndPort());
     pair.b->catchUpWith(*pair.a);
 
     Readers readers{db};
     pair.a->crash();
     pair.b->promote();
-    CHECK(db.write(incrementAndName) == hostAndPortOf(*pair.b));
+    CHECK(db.write(incrementAndName) == pair.b->hostAndPort());
     CHECK(countOn(*pair.b) == 2);
     CHECK(readers.finish().empty());
     CHECK_FALSE(raised(db, EventKind::configuration, DatabaseServer::kPassword));
@@ -58,11 +54,11 @@ TEST_CASE("the name of a node with several hosts is a target for all of them") {
   config.prefix = "ha";
   HighAvailableDataSource db{config};
   for (const char* target : {"ha.shop", "shop", "east", "one"}) {
-    CHECK(db.write(nodeOf, {.target = target}) == "ha.shop@" + hostAndPortOf(*pair.a));
-    CHECK(db.read(nodeOf, {.target = target}) == "ha.shop@" + hostAndPortOf(*pair.b));
+    CHECK(db.write(nodeOf, {.target = target}) == "ha.shop@" + pair.a->hostAndPort());
+    CHECK(db.read(nodeOf, {.target = target}) == "ha.shop@" + pair.b->hostAndPort());
   }
-  CHECK(db.read(nodeOf, {.target = "shop@" + hostAndPortOf(*pair.a)}) ==
-        "ha.shop@" + hostAndPortOf(*pair.a));
+  CHECK(db.read(nodeOf, {.target = "shop@" + pair.a->hostAndPort()}) ==
+        "ha.shop@" + pair.a->hostAndPort());
 
   config.nodes.back().name = "ha.shop";
   CHECK(contains(messageOf<ConfigError>([&] { HighAvailableDataSource{config}; }), "two nodes"));
@@ -74,14 +70,14 @@ TEST_CASE("the factory takes a URL with several hosts") {
       makeDataSource({{"url", oneUrlOf(pair)}, {"suspectAfter", "30s"}, {"downAfter", "30s"}},
                      {.hooks = {.log = nullptr}});
   CHECK(source->getConnection({.access = Access::write}).nodeName() ==
-        "default@" + hostAndPortOf(*pair.a));
+        "default@" + pair.a->hostAndPort());
 }
 
 TEST_CASE("editing a URL's list of hosts keeps the pools of those that stay") {
   const Pair& pair = Pair::shared(ServerKind::postgres);
   const Relay third{pair.b->port()};
-  const std::string a = hostAndPortOf(*pair.a);
-  const std::string b = hostAndPortOf(*pair.b);
+  const std::string a = pair.a->hostAndPort();
+  const std::string b = pair.b->hostAndPort();
   const std::string c = fmt::format("127.0.0.1:{}", third.port());
   const auto listener = std::make_shared<ManualListener>();
   Config config = patientConfigOf({});
