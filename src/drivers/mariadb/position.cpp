@@ -15,6 +15,7 @@ namespace {
 
 struct PositionParts {
   bool writable = false;
+  bool allVisible = false;
   std::string_view flavour{};
   std::string_view self{};
   std::string_view logged{};
@@ -25,7 +26,8 @@ struct PositionParts {
 PositionParts partsOf(std::string_view text) {
   if (!ascii::contains(text, "/")) return {.logged = text};
   const auto next = [&] { return ascii::takeUntil(text, '/'); };
-  return {next() == "w", next(), next(), next(), text};
+  const std::string_view state = next();
+  return {state == "w" || state == "v", state == "v", next(), next(), next(), text};
 }
 
 std::optional<std::uint64_t> wholeNumber(std::string_view text) {
@@ -76,7 +78,7 @@ Reach reachOf(const Gtid& wanted, const PositionParts& server, const Gtids& logg
   const bool itsOwn = wholeNumber(server.self) == wanted.server;
   const bool passed = std::ranges::any_of(applied, farEnough);
   if (std::ranges::any_of(logged, includes)) {
-    if (itsOwn || passed) return Reach::reached;
+    if (itsOwn || passed || server.allVisible) return Reach::reached;
     // A replica logs a transaction a moment before it becomes visible, even if it is writable.
     return server.writable ? Reach::probablyReached : Reach::behind;
   }
@@ -191,6 +193,20 @@ Reach compareInCluster(const GaleraPlace& server, const GaleraPlace& wanted) {
 std::string mariadbPosition(bool writable, std::string_view serverId, std::string_view logged,
                             std::string_view applied) {
   return fmt::format("{}/mariadb/{}/{}/{}", writable ? 'w' : 'r', serverId, logged, applied);
+}
+
+bool mayStillBeApplying(std::string_view position) {
+  const PositionParts server = partsOf(position);
+  Gtids logged;
+  Gtids applied;
+  if (!appendGtids(server.logged, logged) || !appendGtids(server.applied, applied)) return false;
+  return std::ranges::any_of(logged, [&](const Gtid& gtid) {
+    return reachOf(gtid, server, logged, applied) == Reach::probablyReached;
+  });
+}
+
+void markAllVisible(std::string& position) {
+  if (position.starts_with("w/")) position.front() = 'v';
 }
 
 std::string mysqlPosition(bool writable, std::string_view serverUuid, std::string_view executed) {

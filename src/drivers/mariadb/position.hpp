@@ -6,7 +6,8 @@
 #include "hads/driver.hpp"
 
 // Positions in a binary log. That of a commit is GTID text as the server spells it. That of a
-// server has five parts between slashes, the first of which is "w" if it is writable, else "r".
+// server has five parts between slashes. The first is "r" if it is read-only, "w" if it is
+// writable, and "v" if it is writable and all that it has logged is known to be visible.
 // On Galera, "@" and the member's place in its cluster's own sequence follow either of them.
 
 namespace hads::detail::mariadb {
@@ -15,6 +16,12 @@ namespace hads::detail::mariadb {
 /// is `gtid_slave_pos`.
 std::string mariadbPosition(bool writable, std::string_view serverId, std::string_view logged,
                             std::string_view applied);
+/// Whether a writable server has logged a transaction of another `server_id` that it does not list
+/// as applied. Either it is replicating that one at this moment, or its own id has changed.
+bool mayStillBeApplying(std::string_view position);
+/// For a writable server that was replicating nothing after its position was read.
+void markAllVisible(std::string& position);
+
 /// `executed` is `gtid_executed`.
 std::string mysqlPosition(bool writable, std::string_view serverUuid, std::string_view executed);
 

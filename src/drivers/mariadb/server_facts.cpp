@@ -79,6 +79,14 @@ void setMariadbPosition(ServerStatus& status, std::span<const std::string> cells
   status.position = mariadbPosition(status.writable, serverId, logged, cells[4]);
 }
 
+/// False also if a proxy hides the answer.
+bool replicatesNothing(Channel& channel) {
+  const auto sets = channel.command("SHOW GLOBAL STATUS LIKE 'Slaves_running'");
+  if (sets.empty()) return false;
+  const auto row = firstRow(sets.back());
+  return row.size() == 2 && row[1] == "0";
+}
+
 /// A member of a group may yet receive what it lacks, so its position is that of a replica.
 void setMysqlPosition(ServerStatus& status, std::span<const std::string> cells, bool inGroup) {
   if (cells[2] != "ON") {
@@ -176,6 +184,9 @@ ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool ca
   } else {
     setMariadbPosition(status, std::span{cells}.subspan(3));
     if (galera && sets.size() > 1) describeGaleraMember(status, sets[sets.size() - 2], catchUp);
+    if (status.syncGroup.empty() && mayStillBeApplying(status.position) &&
+        replicatesNothing(channel))
+      markAllVisible(status.position);
   }
   return status;
 }

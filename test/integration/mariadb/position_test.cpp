@@ -68,6 +68,20 @@ TEST_CASE("a writable MariaDB server may not show yet what it has logged of anot
   CHECK(reach(mariadbPosition(true, "2", "0-1-8", "0-1-7"), "0-1-8") == Reach::probablyReached);
 }
 
+TEST_CASE("a writable MariaDB server that replicates nothing shows all that it has logged") {
+  using detail::mariadb::mayStillBeApplying;
+  CHECK_FALSE(mayStillBeApplying(mariadbPosition(true, "2", "0-2-9", "")));
+  CHECK_FALSE(mayStillBeApplying(mariadbPosition(true, "2", "0-1-8,0-2-9", "0-1-8")));
+  CHECK_FALSE(mayStillBeApplying(mariadbPosition(false, "2", "0-1-8", "0-1-7")));
+
+  std::string renumbered = mariadbPosition(true, "2", "0-1-8,0-2-9", "");
+  CHECK(mayStillBeApplying(renumbered));
+  detail::mariadb::markAllVisible(renumbered);
+  CHECK(reach(renumbered, "0-1-8") == Reach::reached);
+  CHECK(reach(renumbered, "0-1-9") == Reach::lost);
+  CHECK(reach(renumbered, "0-3-5") == Reach::lost);
+}
+
 TEST_CASE("Galera members are compared by their cluster's sequence, whatever their GTIDs are") {
   using detail::mariadb::galeraPosition;
   using enum detail::mariadb::GaleraProgress;
