@@ -87,6 +87,7 @@ void Wire::start(bool pipelined) {
   if (open_) lose("the last reply was not read to its end");
   open_ = true;
   ++exchanges_;
+  reads_ = 0;
   pipelined_ = pipelined;
   answered_ = betweenCommands_ = ended_ = metCopy_ = unreplicated_ = false;
   if (pipelined) queued(PQenterPipelineMode(get()));
@@ -129,23 +130,14 @@ void Wire::receive(short events, Waiter& waiter) {
   if (!hasDecryptedInput(tls_) && !waiter.wait(socket, events)) {
     lose("the server did not answer in time");
   }
+  // An exchange's first read fits libpq's buffer as it was. Any later one may take megabytes.
+  if (++reads_ == 2) bytesAtSecondRead_ = bytesReadFrom(socket);
   if (PQconsumeInput(get()) == 0) loseLink();
 }
 
 Result Wire::awaitResult(Waiter& waiter) {
-  if (ready()) return Result{PQgetResult(get())};
-  receive(POLLIN, waiter);
-  if (ready()) return Result{PQgetResult(get())};
-
-  // libpq drops the rows that came before an error, so only the socket can tell how large they
-  // were.
-  const std::size_t before = bytesReadFrom(PQsocket(get()));
   while (!ready()) receive(POLLIN, waiter);
-  Result result{PQgetResult(get())};
-  if (result && PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
-    noteReceived(std::max(bytesReadFrom(PQsocket(get())), before) - before);
-  }
-  return result;
+  return Result{PQgetResult(get())};
 }
 
 Result Wire::next(Waiter& waiter) {
@@ -182,6 +174,11 @@ Result Wire::next(Waiter& waiter) {
 
 void Wire::keepRefusal(Result report) {
   noteReceived(PQresultMemorySize(report.get()));
+  // libpq drops the rows that came before an error, so only the socket can tell how large they
+  // were.
+  if (reads_ >= 2) {
+    noteReceived(std::max(bytesReadFrom(PQsocket(get())), bytesAtSecondRead_) - bytesAtSecondRead_);
+  }
   // An error without a code is libpq's own, and says nothing of what the server did.
   if (fieldOf(report.get(), PG_DIAG_SQLSTATE).empty()) loseLink();
   if (endsSession(report.get())) {

@@ -106,6 +106,9 @@ class Wire {
   TransactionState state_ = TransactionState::idle;
   std::uint64_t transactionNumber_ = 1;
   std::uint64_t exchanges_ = 0;
+  /// Reads from the socket in this exchange, and what it had given in all before the second.
+  std::size_t reads_ = 0;
+  std::size_t bytesAtSecondRead_ = 0;
   std::size_t mostReceived_ = 0;
   std::size_t mostQueued_ = 0;
   std::size_t queuedBytes_ = 0;
