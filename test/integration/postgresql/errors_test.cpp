@@ -56,7 +56,7 @@ TEST_CASE("a warning with the code of an idle timeout does not make a later loss
   });
 }
 
-TEST_CASE("an error that dblink or postgres_fdw passes on is not this server's") {
+TEST_CASE("an error that dblink or postgres_fdw passes on never breaks this server's link") {
   onEachPostgres([](DatabaseServer& server) {
     server.sql(fmt::format(R"(
       CREATE EXTENSION dblink; CREATE EXTENSION postgres_fdw;
@@ -71,13 +71,16 @@ TEST_CASE("an error that dblink or postgres_fdw passes on is not this server's")
       CREATE FOREIGN TABLE far_ending (a int) SERVER far OPTIONS (table_name 'ending'))",
                            server.port(), DatabaseServer::kPassword));
     Client client{server.url()};
-    for (const char* source : {"far_spoilt", "far_ending", "dblink('far', 'TABLE spoilt') t(a int)",
-                               "dblink('far', 'TABLE ending') t(a int)"}) {
+    // Corruption counts by its SQLSTATE: another node may read from a sound foreign server.
+    for (const std::string source :
+         {"far_spoilt", "far_ending", "dblink('far', 'TABLE spoilt') t(a int)",
+          "dblink('far', 'TABLE ending') t(a int)"}) {
       INFO(source);
       const SqlError error =
           errorOf([&] { client.query(fmt::format("SELECT a FROM {}", source)); });
       CHECK_FALSE(error.sqlState().empty());
-      CHECK(error.kind() == SqlErrorKind::other);
+      const bool corrupt = source.find("spoilt") != std::string::npos;
+      CHECK(error.kind() == (corrupt ? SqlErrorKind::serverFault : SqlErrorKind::other));
       CHECK(client.value("SELECT 1") == "1");
     }
   });
