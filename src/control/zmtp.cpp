@@ -87,7 +87,8 @@ void ZmtpConnection::obey(std::string_view command) {
   if (state_ == State::awaitsReady) {
     state_ = command.starts_with(kReady) ? State::open : State::failed;
     enqueue(encodeFrame(kCommandFlag, std::string{kReady}.append(kSocketType)));
-  } else if (command.starts_with(kPing) && command.size() >= kEchoAt) {
+  } else if (command.starts_with(kPing) && command.size() >= kEchoAt && output_.empty()) {
+    // Any traffic shows that we are alive. More PONGs would fill the queue and crowd out a reply.
     enqueue(encodeFrame(kCommandFlag, std::string{kPong}.append(command.substr(kEchoAt, 16))));
   }
 }

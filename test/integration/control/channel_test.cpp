@@ -8,6 +8,7 @@
 #include <zmq.hpp>
 
 #include "control/request.hpp"
+#include "control/zmtp.hpp"
 #include "integration/control/application.hpp"
 #include "support/ports.hpp"
 
@@ -144,6 +145,29 @@ TEST_CASE("a client with heartbeats keeps its connection") {
     REQUIRE(socket.recv(reply).has_value());
     CHECK(Json::parse(reply.to_string()).contains("status"));
   }
+}
+
+TEST_CASE("heartbeats that have piled up do not crowd out a reply") {
+  using namespace std::string_view_literals;
+  detail::control::ZmtpConnection connection;
+  const auto takeOutput = [&] {
+    std::string all;
+    for (std::string_view bytes; !(bytes = connection.output()).empty();) {
+      all += bytes;
+      connection.markWritten(bytes.size());
+    }
+    return all;
+  };
+  // A client's greeting is the same as the server's.
+  connection.receive(takeOutput() + "\4\6\5READY");
+  REQUIRE_FALSE(connection.nextMessage().has_value());
+  takeOutput();
+
+  for (int i = 0; i < 100; ++i) connection.receive("\4\7\4PING\0\0"sv);
+  connection.receive("\0\3ask"sv);
+  REQUIRE(connection.nextMessage().has_value());
+  connection.send({"reply"});
+  CHECK(takeOutput() == "\4\5\4PONG\0\5reply"sv);
 }
 
 TEST_CASE("a huge request is dropped unread") {
