@@ -38,7 +38,9 @@ bool lentBySyncGroup(const Call& call) {
 
 bool CommitMarker::begin(Connection& connection) {
   inSyncGroup_ = lentBySyncGroup(call_);
-  if (inDoubt_ && inSyncGroup_) fence(connection);
+  // A member that has just left the list of nodes no longer shows its group.
+  wasInSyncGroup_ = wasInSyncGroup_ || inSyncGroup_;
+  if (inDoubt_ && wasInSyncGroup_) fence(connection);
   // Once in doubt it is kept, in case the server that lacked it was not the true primary.
   if (!wasInDoubt_) marker_ = CommitTable::newMarker();
   beginTransaction(connection);

@@ -40,6 +40,7 @@ class CommitMarker {
   std::optional<OutcomeUnknown> inDoubt_;
   bool wasInDoubt_ = false;
   bool inSyncGroup_ = false;
+  bool wasInSyncGroup_ = false;
 };
 
 /// Has old markers deleted in the background, if it is time, on the node that has just taken a
