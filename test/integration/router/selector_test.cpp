@@ -89,8 +89,8 @@ TEST_CASE_FIXTURE(Replicas, "leastBusy favours the node with fewer connections i
   std::vector<Connection> held;
   held.reserve(7);
   for (int i = 0; i < 7; ++i) held.push_back(db.getConnection({.target = "a"}));
-  // It is drawn twice, and so wins, in a quarter of the borrows.
-  CHECK(eventually([&] { return shares(db, 2000)["a"] < 600; }));
+  // Each borrow compares two different nodes, so the busy one loses every time.
+  CHECK(eventually([&] { return shares(db, 2000)["a"] == 0; }));
 }
 
 TEST_CASE_FIXTURE(Replicas, "byName serves the target, a group, or the default") {
