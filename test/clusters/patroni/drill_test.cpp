@@ -72,6 +72,7 @@ TEST_CASE_FIXTURE(PatroniDrill, "Patroni's changes fail no call, and lose or dou
   CHECK(bank.check(Bank::booksOf(cluster.leader())) == "");
   CHECK_MESSAGE(bank.allSucceeded(), Bank::describe(bank.totals()));
   CHECK(db.status().failovers >= 2);
+  MESSAGE(Bank::describe(bank.totals()), "; ", db.status().failovers, " failovers");
 }
 
 }  // namespace

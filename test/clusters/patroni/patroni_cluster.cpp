@@ -102,8 +102,14 @@ Argv PatroniMember::prepareStart() {
   return {"env", "HOME=" + home().path(), "tini", "-s", "--", "patroni", file_};
 }
 
-bool PatroniMember::passes(const std::string& check) const {
-  return exchangeWith(apiPort_, "GET /" + check + " HTTP/1.0\r\n\r\n").starts_with("HTTP/1.0 200");
+bool PatroniMember::leads() const {
+  return exchangeWith(apiPort_, "GET /primary HTTP/1.0\r\n\r\n").starts_with("HTTP/1.0 200");
+}
+
+// The health check /sync would not do: it fails on a member with the tag `noloadbalance`.
+bool PatroniMember::isSyncStandby() const {
+  const std::string status = exchangeWith(apiPort_, "GET /patroni HTTP/1.0\r\n\r\n");
+  return status.find(R"("sync_standby": true)") != std::string::npos;
 }
 
 std::string PatroniMember::control(const Argv& arguments) const {
@@ -133,7 +139,7 @@ PatroniCluster::PatroniCluster(const PatroniTimings& timings) : timings_{timings
   addMember();
   addMember();
   // In strict synchronous mode nothing commits before there is a standby.
-  awaitMemberThatPasses("sync");
+  syncStandby();
   leader().createDatabase();
   settle();
 }
@@ -152,7 +158,7 @@ void PatroniCluster::switchOver() const {
   const auto hasMoved = [&] {
     if (&leader() != &before) return true;
     said = before.control({"switchover", "shop", "--master", before.name(), "--candidate",
-                           awaitMemberThatPasses("sync").name(), "--force"});
+                           syncStandby().name(), "--force"});
     return false;
   };
   const bool moved = eventually(hasMoved, kClusterPatience);
@@ -182,7 +188,7 @@ bool PatroniCluster::isSettled() const {
         "WHERE state = 'streaming' ORDER BY sync_state DESC");
     if (standbys.size() + 1 != members_.size() || standbys[0][1] != "sync") return false;
     // Patroni promotes only the standby that it has recorded as synchronous.
-    if (awaitMemberThatPasses("sync").name() != standbys[0][0]) return false;
+    if (syncStandby().name() != standbys[0][0]) return false;
     for (const auto& member : members_) member->releaseSharedMemory();
     return true;
   } catch (const std::runtime_error&) {
@@ -190,14 +196,15 @@ bool PatroniCluster::isSettled() const {
   }
 }
 
-PatroniMember& PatroniCluster::awaitMemberThatPasses(const std::string& check) const {
+PatroniMember& PatroniCluster::awaitMember(bool (PatroniMember::*hasRole)() const,
+                                           const std::string& role) const {
   auto found = members_.end();
   const auto exists = [&] {
-    found = std::ranges::find_if(members_, [&](const auto& each) { return each->passes(check); });
+    found = std::ranges::find_if(members_, hasRole);
     if (found == members_.end()) std::this_thread::sleep_for(std::chrono::milliseconds{200});
     return found != members_.end();
   };
-  expect(eventually(exists, kClusterPatience), "get a member that passes /" + check);
+  expect(eventually(exists, kClusterPatience), "get a " + role);
   return **found;
 }
 

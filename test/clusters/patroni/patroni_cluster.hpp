@@ -25,8 +25,9 @@ class PatroniMember final : public PostgresServer {
                 const std::string& tags);
 
   const std::string& name() const { return name_; }
-  /// Whether Patroni's health check of that name, such as `primary` or `sync`, passes.
-  bool passes(const std::string& check) const;
+  /// Its role, as its own Patroni sees it.
+  bool leads() const;
+  bool isSyncStandby() const;
   /// Runs `patronictl`. Gives what it printed.
   std::string control(const Argv& arguments) const;
   /// Makes the ordinary user and its database. Call it on the leader.
@@ -56,7 +57,7 @@ class PatroniCluster {
   const ZookeeperServer& zookeeper() const { return zookeeper_; }
   const std::vector<std::unique_ptr<PatroniMember>>& members() const { return members_; }
   /// Waits until there is one.
-  PatroniMember& leader() const { return awaitMemberThatPasses("primary"); }
+  PatroniMember& leader() const { return awaitMember(&PatroniMember::leads, "leader"); }
 
   PatroniMember& addMember(const std::string& tags = "{}");
   /// Hands the lead to the synchronous standby.
@@ -67,7 +68,10 @@ class PatroniCluster {
   void settle() const;
 
  private:
-  PatroniMember& awaitMemberThatPasses(const std::string& check) const;
+  PatroniMember& syncStandby() const {
+    return awaitMember(&PatroniMember::isSyncStandby, "synchronous standby");
+  }
+  PatroniMember& awaitMember(bool (PatroniMember::*hasRole)() const, const std::string& role) const;
   bool isSettled() const;
   /// Throws, with the end of each member's log, unless `happened`.
   void expect(bool happened, const std::string& what) const;
