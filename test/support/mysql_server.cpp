@@ -46,7 +46,7 @@ MysqlHandle connectToSocket(const std::string& socket, const char* user, const c
   mysql_options(handle.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
   if (mysql_real_connect(handle.get(), "localhost", user, password, database, 0, socket.c_str(),
                          CLIENT_MULTI_STATEMENTS) == nullptr) {
-    throw std::runtime_error{mysql_error(handle.get())};
+    throw std::runtime_error{mysql_error(handle.get()) + ("\nat: " + socket)};
   }
   return handle;
 }

@@ -51,8 +51,12 @@ Drill::Drill(SyncGroup& group, const std::vector<Config>& configs)
   }
   int row = 0;
   for (HighAvailableDataSource& source : sources_) {
-    bank_.employ(source, Bank::Teller::exact);
-    bank_.employ(source, Bank::Teller::exact);
+    const auto transfer = [this, &source] {
+      pause();
+      return bank_.transfer(source, Bank::Teller::exact).has_value();
+    };
+    bank_.employ(transfer);
+    bank_.employ(transfer);
     auditors_.emplace_back(source, Bank::kAudit, 1);
     tokenReaders_.emplace_back([this, &source, own = row++](const std::stop_token& stop) {
       while (!stop.stop_requested()) readOwnWrite(source, own);
@@ -80,7 +84,13 @@ void Drill::readOwnWrite(HighAvailableDataSource& db, int row) {
     const std::lock_guard lock{mutex_};
     if (problems_.size() < 2000) problems_ += error.what() + std::string{"\n"};
   }
-  std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  pause();
+}
+
+// A member that rejoins applies its backlog on one thread. On a busy machine it would never catch
+// up with writers at full speed.
+void Drill::pause() const {
+  std::this_thread::sleep_for(std::chrono::milliseconds{rejoining_ ? 200 : 10});
 }
 
 void Drill::requireProgress() {
@@ -101,7 +111,9 @@ void Drill::strike(Fault fault, int member) {
 }
 
 void Drill::heal(int member) {
+  rejoining_ = true;
   group_.rejoin(member);
+  rejoining_ = false;
   for (HighAvailableDataSource& source : sources_) {
     const std::string name = SyncGroup::nameOf(member);
     const bool up = becomes(source, name, NodeState::up);

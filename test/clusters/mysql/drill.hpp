@@ -39,9 +39,12 @@ class Drill {
 
  private:
   void readOwnWrite(HighAvailableDataSource& db, int row);
+  /// The time between two writes of one thread.
+  void pause() const;
   void requireProgress();
 
   SyncGroup& group_;
+  std::atomic<bool> rejoining_{false};
   std::list<HighAvailableDataSource> sources_;
   Bank bank_;
   std::list<Readers> auditors_;

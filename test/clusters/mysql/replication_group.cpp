@@ -71,6 +71,8 @@ void ReplicationGroup::rejoin(int member) {
     server.start();
   }
   join(member);
+  // An expelled member turns this on, and only an administrator turns it off.
+  server.sql("SET GLOBAL offline_mode = OFF");
 }
 
 void ReplicationGroup::configure(int member) const {
