@@ -37,7 +37,7 @@ std::string templatePath(ServerKind kind, const std::string& program) {
 }
 
 void saveTemplate(const std::string& dataDir, const std::string& path) {
-  const auto draft = path + "." + std::to_string(::getpid());
+  const auto draft = path + "." + std::to_string(::gettid());
   std::filesystem::create_directories(std::filesystem::path{path}.parent_path());
   runOrThrow({"cp", "-r", "--sparse=always", dataDir, draft});
   std::error_code anotherWasFirst;

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "integration/support/side_by_side.hpp"
 #include "support/certificates.hpp"
 #include "support/network_namespace.hpp"
 #include "support/postgres_server.hpp"
@@ -71,16 +72,17 @@ void checkFailover(ServerKind kind, const ServerOptions& options) {
 }  // namespace
 
 TEST_CASE("every kind of server replicates and fails over") {
-  for (const auto kind : serverKinds()) {
-    INFO(kindName(kind));
-    checkFailover(kind, {});
-    if (kind == ServerKind::mysql) checkFailover(kind, {.gtid = false});
-  }
+  auto withoutGtids = std::async(std::launch::async, [] {
+    INFO("mysql without GTIDs");
+    if (!installPrefix(ServerKind::mysql).empty())
+      checkFailover(ServerKind::mysql, {.gtid = false});
+  });
+  onAllKindsAtOnce([](ServerKind kind) { checkFailover(kind, {}); });
+  withoutGtids.get();
 }
 
 TEST_CASE("a server takes settings and TLS, and keeps its data through a crash") {
-  for (const auto kind : serverKinds()) {
-    INFO(kindName(kind));
+  onAllKindsAtOnce([](ServerKind kind) {
     const auto server =
         startServer(kind, {.settings = {{"max_connections", "33"}}, .tls = Tls::on});
     server->sql("CREATE TABLE t (id INT PRIMARY KEY)");
@@ -94,7 +96,7 @@ TEST_CASE("a server takes settings and TLS, and keeps its data through a crash")
                "-connect", "127.0.0.1:" + std::to_string(server->port()), "-verify_return_error",
                "-verify_ip", "127.0.0.1", "-CAfile", certificates().ca})
               .exitCode == 0);
-  }
+  });
 }
 
 TEST_CASE("servers are unrelated unless one is a replica of the other") {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include "integration/support/side_by_side.hpp"
 #include "support/replica_set.hpp"
 
 namespace hads::test {
@@ -38,15 +39,14 @@ void checkSickness(ReplicaSet& set, HighAvailableDataSource& db, Sickness sickne
 }  // namespace
 
 TEST_CASE("each sickness strikes one replica only, and heals") {
-  for (const ServerKind kind : serverKinds()) {
-    INFO(kindName(kind));
+  onAllKindsAtOnce([](ServerKind kind) {
     ReplicaSet set{kind};
     HighAvailableDataSource db{patientConfigOf(set.nodes())};
     for (const Sickness sickness : kSicknesses) {
       INFO(std::string{describe(sickness)});
       checkSickness(set, db, sickness);
     }
-  }
+  });
 }
 
 TEST_CASE("the probe's connection is spared when pooled links are lost") {
