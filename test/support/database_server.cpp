@@ -153,6 +153,11 @@ bool DatabaseServer::answers() const {
 
 void DatabaseServer::stop() { signalAndWait(isPostgres(kind_) ? SIGINT : SIGTERM); }
 
+void DatabaseServer::stopOrKill(std::chrono::milliseconds grace) {
+  process().signal(isPostgres(kind_) ? SIGINT : SIGTERM);
+  if (!process().wait(grace)) crash();
+}
+
 void DatabaseServer::stopImmediately() { isPostgres(kind_) ? signalAndWait(SIGQUIT) : crash(); }
 
 void DatabaseServer::signalAndWait(int number) {

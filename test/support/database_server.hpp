@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -88,6 +89,8 @@ class DatabaseServer {
   void start();
   /// An orderly shutdown that does not wait for clients.
   void stop();
+  /// Begins such a shutdown, and kills the server if it is still running after `grace`.
+  void stopOrKill(std::chrono::milliseconds grace);
   /// PostgreSQL's immediate shutdown. MariaDB and MySQL have none, and crash.
   void stopImmediately();
   /// SIGKILL to all of its processes, frozen or not.

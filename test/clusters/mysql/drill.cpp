@@ -102,7 +102,7 @@ void Drill::requireProgress() {
 void Drill::strike(Fault fault, int member) {
   if (fault == Fault::kill) group_[member].crash();
   if (fault == Fault::cutOff) group_.cutOff(member);
-  if (fault == Fault::stop) group_[member].stop();
+  if (fault == Fault::stop) group_.stop(member);
   for (const HighAvailableDataSource& source : sources_) {
     REQUIRE(eventually(
         [&] { return statusOf(source, SyncGroup::nameOf(member)).state != NodeState::up; }));

@@ -77,14 +77,21 @@ void GaleraCluster::rejoin(int member) {
 
 void GaleraCluster::awaitSynced(int member) const {
   const MysqlServer& server = (*this)[member];
+  std::string lastError;
   const auto synced = [&] {
-    return server.value(
-               "SELECT count(*) FROM information_schema.global_status "
-               "WHERE (variable_name, variable_value) IN (('wsrep_ready', 'ON'), "
-               "('wsrep_local_state_comment', 'Synced'))") == "2";
+    try {
+      return server.value(
+                 "SELECT count(*) FROM information_schema.global_status "
+                 "WHERE (variable_name, variable_value) IN (('wsrep_ready', 'ON'), "
+                 "('wsrep_local_state_comment', 'Synced'))") == "2";
+    } catch (const std::runtime_error& error) {
+      // A member that is still joining may close a new connection.
+      lastError = error.what();
+      return false;
+    }
   };
   if (!eventually(synced, 2 * kPatience))
-    throw std::runtime_error{"a Galera member did not sync:\n" + server.log()};
+    throw std::runtime_error{"a Galera member did not sync: " + lastError + "\n" + server.log()};
 }
 
 }  // namespace hads::test

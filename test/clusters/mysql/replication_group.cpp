@@ -59,6 +59,10 @@ ReplicationGroup::ReplicationGroup() {
 
 void ReplicationGroup::cutOff(int member) { (*this)[member].freeze(); }
 
+// It leaves the group and closes its connections within 5 s. If a COMMIT was under way, it then
+// idles for another 50 s before it exits.
+void ReplicationGroup::stop(int member) { (*this)[member].stopOrKill(std::chrono::seconds{8}); }
+
 void ReplicationGroup::rejoin(int member) {
   MysqlServer& server = (*this)[member];
   if (server.running()) {

@@ -21,6 +21,8 @@ class SyncGroup {
 
   /// Keeps a running member from hearing the others. It does not wait for anybody to notice.
   virtual void cutOff(int member) = 0;
+  /// Shuts a member down, so that it takes leave of the others.
+  virtual void stop(int member) { (*this)[member].stop(); }
   /// Brings back a member that was killed, stopped or cut off, and waits until it is in step.
   virtual void rejoin(int member) = 0;
 
@@ -53,6 +55,7 @@ class ReplicationGroup final : public SyncGroup {
 
   /// Freezes the member, since the group talks through the same port as the clients.
   void cutOff(int member) override;
+  void stop(int member) override;
   void rejoin(int member) override;
 
  private:
