@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -96,12 +100,33 @@ enum class SqlErrorKind {
 /// The database refused a statement.
 class HADS_API SqlError : public Error {
  public:
+  /// What was refused. Each member is empty unless it is known.
+  struct Details {
+    std::string constraint{};
+    std::string table{};
+    std::string column{};
+    /// The server's explanation, which may quote the data.
+    std::string detail{};
+    /// Which statement of a list or pipeline failed, counted from 0.
+    std::optional<std::size_t> statement{};
+    /// Which row of a `copyIn` failed, counted from 0.
+    std::optional<std::uint64_t> row{};
+  };
+
   SqlError(const std::string& message, SqlErrorKind kind, std::string sqlState = {},
            int vendorCode = 0, std::string node = {});
+  SqlError(const std::string& message, SqlErrorKind kind, std::string sqlState, int vendorCode,
+           std::string node, Details details);
 
   SqlErrorKind kind() const noexcept { return kind_; }
   const std::string& sqlState() const noexcept { return sqlState_; }
   int vendorCode() const noexcept { return vendorCode_; }
+
+  const Details& details() const noexcept;
+  const std::string& constraint() const noexcept { return details().constraint; }
+  const std::string& table() const noexcept { return details().table; }
+  const std::string& column() const noexcept { return details().column; }
+  const std::string& detail() const noexcept { return details().detail; }
 
   /// Whether the same work may succeed if its whole transaction is run again.
   bool retryable() const noexcept {
@@ -112,6 +137,7 @@ class HADS_API SqlError : public Error {
   SqlErrorKind kind_;
   std::string sqlState_;
   int vendorCode_;
+  std::shared_ptr<const Details> details_;
 };
 
 }  // namespace hads

@@ -80,7 +80,8 @@ std::exception_ptr Link::named(const std::exception_ptr& error) const {
     std::rethrow_exception(error);
   } catch (const SqlError& refusal) {
     return std::make_exception_ptr(SqlError{onNode(node, refusal.what()), refusal.kind(),
-                                            refusal.sqlState(), refusal.vendorCode(), node});
+                                            refusal.sqlState(), refusal.vendorCode(), node,
+                                            refusal.details()});
   } catch (const ConnectionLost& loss) {
     return errorOnNode<ConnectionLost>(node, loss.what());
   } catch (const OutcomeUnknown& doubt) {
