@@ -49,6 +49,8 @@ Handle makeHandle(const ConnectOptions& options) {
   if (options.compress) mysql_optionsv(handle, MYSQL_OPT_COMPRESS, nullptr);
   setText(handle, MYSQL_SERVER_PUBLIC_KEY, options.serverPublicKey);
   setText(handle, MARIADB_OPT_RESTRICTED_AUTH, allowedLogins(options));
+  for (const auto& [name, value] : options.attributes)
+    mysql_optionsv(handle, MYSQL_OPT_CONNECT_ATTR_ADD, name.c_str(), value.c_str());
   catchHighestErrorNumber(handle);
   return owner;
 }

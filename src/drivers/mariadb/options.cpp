@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/ascii.hpp"
+#include "base/program_name.hpp"
 #include "base/wording.hpp"
 #include "sqltext/lexer.hpp"
 
@@ -257,6 +258,19 @@ std::vector<std::string> assignmentLists(std::string_view text) {
   return lists;
 }
 
+/// Reads `name:value,name:value`, as the Java drivers do. `none` asks for no attributes.
+void addAttributes(const UrlParameter& parameter, std::map<std::string, std::string>& attributes) {
+  if (parameter.text() == "none") {
+    attributes.clear();
+    return;
+  }
+  for (std::string_view rest = parameter.text(); !rest.empty();) {
+    std::string_view value = ascii::takeUntil(rest, ',');
+    const std::string name{ascii::trim(ascii::takeUntil(value, ':'))};
+    if (!name.empty()) attributes[name] = ascii::trim(value);
+  }
+}
+
 /// False if the parameter has no effect.
 bool applyParameter(const UrlParameter& parameter, ConnectOptions& options, bool jdbc) {
   if (parameter.is("connecttimeout")) {
@@ -277,6 +291,8 @@ bool applyParameter(const UrlParameter& parameter, ConnectOptions& options, bool
     return fits;
   } else if (parameter.is("sessionvariables")) {
     options.sessionVariables = assignmentLists(parameter.local());
+  } else if (parameter.is("connectionattributes")) {
+    addAttributes(parameter, options.attributes);
   } else if (parameter.is("socket localsocket")) {
     options.unixSocket = parameter.path();
   } else if (parameter.is("serverrsapublickeyfile")) {
@@ -310,6 +326,7 @@ ConnectOptions translate(const Endpoint& endpoint) {
   options.password = endpoint.password;
   options.currentCredentials = endpoint.currentCredentials;
   options.database = endpoint.database;
+  options.attributes["program_name"] = programName();
 
   TlsRequest tls;
   std::vector<std::string>& skipped = options.report.skipped;

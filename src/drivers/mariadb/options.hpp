@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ struct ConnectOptions {
   std::string collation;
   /// The URL's `sessionVariables`: lists of assignments, each as it follows SET.
   std::vector<std::string> sessionVariables;
+  /// What the server shows in `performance_schema.session_connect_attrs`.
+  std::map<std::string, std::string> attributes;
   ZeroDates zeroDates = ZeroDates::text;
   bool compress = false;
   bool countsChangedRows = false;

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
+#include "base/ascii.hpp"
+#include "base/program_name.hpp"
 #include "drivers/postgresql/errors.hpp"
 #include "runtime/resolver.hpp"
 
@@ -34,6 +37,17 @@ void addAddresses(Target& target, Waiter& waiter) {
   const std::vector<std::string> addresses = resolve(host, waiter);
   target.keywords["hostaddr"] = fmt::to_string(fmt::join(addresses, ","));
   target.keywords["host"] = fmt::to_string(fmt::join(std::vector(addresses.size(), host), ","));
+}
+
+/// libpq prefers `application_name` and PGAPPNAME to the fallback. The server, however, prefers
+/// the fallback to a name in `options`.
+void addProgramName(Target& target) {
+  const char* const inherited = secure_getenv("PGOPTIONS");
+  const bool inherits = inherited != nullptr && !target.keywords.contains("options");
+  const std::string options = ascii::lower(inherits ? inherited : target["options"]);
+  if (!ascii::contains(options, "application_name") &&
+      !ascii::contains(options, "application-name"))
+    target.keywords.try_emplace("fallback_application_name", programName());
 }
 
 /// With arrays of keywords, libpq would fill an empty value from the environment. With this string
@@ -68,6 +82,7 @@ void shakeHands(PGconn* connection, Waiter& waiter) {
 Handle dial(Target target, Waiter& waiter) {
   requireTlsFiles(target);
   addAddresses(target, waiter);
+  addProgramName(target);
   // Without a password, OpenSSL would prompt on the terminal for that of an encrypted key.
   if (target["sslpassword"].empty()) target.keywords["sslpassword"] = "none";
 
