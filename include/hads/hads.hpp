@@ -20,4 +20,5 @@
 #include "hads/selector.hpp"
 #include "hads/statement_filters.hpp"
 #include "hads/status.hpp"
+#include "hads/testing.hpp"
 #include "hads/value.hpp"

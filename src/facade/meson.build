@@ -4,4 +4,5 @@ hads_sources += files(
   'high_available_data_source.cpp',
   'registry.cpp',
   'standalone_pool.cpp',
+  'test_data_source.cpp',
 )

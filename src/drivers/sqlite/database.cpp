@@ -96,6 +96,8 @@ void Database::refreshSchema(Waiter& waiter) noexcept {
 }
 
 void Database::checkBeforeRun(sqlite3_stmt* statement) {
+  if (planned_ && planned_->takeLink()) [[unlikely]]
+    loseAsPlanned(true);
   const bool writes = sqlite3_stmt_readonly(statement) == 0;
   transactionOnlyReads = transactionOnlyReads && inTransaction();
   if (writes && (refusesWrites || transactionOnlyReads)) {
@@ -171,6 +173,17 @@ void Database::fail(int code, sqlite3_stmt* statement) {
                    code};
   }
   throw errorFor(code, message, sql);
+}
+
+void Database::failIfPlanned(std::atomic<bool> PlannedFailures::* failure) {
+  const bool mayWrite = !refusesWrites && !transactionOnlyReads;
+  if (planned_ && mayWrite && ((*planned_).*failure).exchange(false)) loseAsPlanned(false);
+}
+
+void Database::loseAsPlanned(bool cleanly) {
+  // A server would free the locks at once, however long the application holds its connection.
+  if (inTransaction()) sqlite3_exec(handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+  lose("lost a connection, as the test had planned", cleanly);
 }
 
 void Database::lose(std::string_view cause, bool cleanly) {

@@ -9,6 +9,7 @@
 
 #include "base/clock.hpp"
 #include "drivers/sqlite/file_watch.hpp"
+#include "drivers/sqlite/planned_failures.hpp"
 #include "drivers/sqlite/sqlite_options.hpp"
 #include "hads/driver.hpp"
 
@@ -63,6 +64,9 @@ class Database {
   /// The same for every path to one file.
   std::string identity() const { return watch_.identity(); }
 
+  /// Breaks the connection and throws, if a test has planned this failure of a COMMIT.
+  void failIfPlanned(std::atomic<bool> PlannedFailures::* failure);
+
   bool broken() const noexcept { return broken_; }
   bool failedCleanly() const noexcept { return failedCleanly_; }
 
@@ -96,9 +100,12 @@ class Database {
   bool schemaIsIntact() const noexcept;
   void requireSound();
   [[noreturn]] void lose(std::string_view cause, bool cleanly);
+  [[noreturn]] void loseAsPlanned(bool cleanly);
 
   std::string path_;
   Duration busyTimeout_;
+  /// Null unless the file is that of a `TestDataSource`.
+  std::shared_ptr<PlannedFailures> planned_ = PlannedFailures::of(path_);
   FileWatch watch_;
   std::unique_ptr<sqlite3, Close> handle_;
 

@@ -56,7 +56,11 @@ class SqliteConnection final : public DriverConnection {
     runKept(reads ? beginReading_ : beginWriting_, reads ? "BEGIN" : "BEGIN IMMEDIATE", waiter);
     database_.transactionOnlyReads = options.readOnly;
   }
-  void commit(Waiter& waiter) override { runKept(commit_, "COMMIT", waiter); }
+  void commit(Waiter& waiter) override {
+    database_.failIfPlanned(&PlannedFailures::commit);
+    runKept(commit_, "COMMIT", waiter);
+    database_.failIfPlanned(&PlannedFailures::commitAnswer);
+  }
   void rollback(Waiter& waiter) override {
     if (database_.inTransaction()) runKept(rollback_, "ROLLBACK", waiter);
   }

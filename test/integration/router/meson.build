@@ -6,7 +6,9 @@ test_suites += {
     'membership_test.cpp',
     'nesting_test.cpp',
     'overload_test.cpp',
+    'program_name_test.cpp',
     'retry_test.cpp',
     'selector_test.cpp',
+    'test_kit_test.cpp',
   ),
 }
