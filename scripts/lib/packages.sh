@@ -11,7 +11,7 @@ cluster_packages=(galera-4 patroni python3-kazoo tini)
 test_packages=(doctest-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libbenchmark-dev libsoci-dev libpoco-dev clang-format-19
   clang-tidy-19 shellcheck)
-packaging_packages=(git cmake binutils)
+packaging_packages=(git cmake binutils dpkg-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java
   libsoci-dev libpoco-dev)
