@@ -156,7 +156,8 @@ struct HealthConfig {
 };
 
 struct ControlConfig {
-  /// `ipc://PATH` or `tcp://ADDRESS:PORT`. Empty for no control channel.
+  /// `ipc://PATH` or `tcp://ADDRESS:PORT`. Empty for no control channel. In the file name of
+  /// `PATH`, `${pid}` stands for the process id.
   std::string endpoint{};
   /// For `tcp://`: the file with the application's key pair, and the clients' public keys.
   std::string keyFile{};

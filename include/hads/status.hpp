@@ -120,6 +120,9 @@ struct NodeStatus {
   /// Whether it is suspect for serving far worse than another node, and how often it has been.
   bool outlier = false;
   std::uint64_t timesOutlier = 0;
+  /// How long ago `lastError` happened, if there is one. Zero while it keeps the pool from
+  /// connecting.
+  std::optional<Duration> lastErrorAge{};
 };
 
 struct ClusterStatus {

@@ -23,6 +23,8 @@ struct DatabaseArguments {
   std::optional<std::string> url;
   std::optional<Duration> timeout;
   bool json = false;
+  /// For `check`.
+  bool requirePrimary = false;
 
   std::string sql;
   std::vector<std::string> parameters;
@@ -44,8 +46,20 @@ int runLoad(const DatabaseArguments& arguments);
 
 /// For the commands that talk to a running application.
 struct ControlArguments {
-  detail::control::Target target;
+  detail::control::Target targetAt(const std::string& endpoint,
+                                   const std::stop_token& stop = {}) const {
+    return {endpoint, keyFile, serverKey, timeout, stop};
+  }
+
+  /// Each `--control`, as it was given.
+  std::vector<std::string> endpoints;
+  std::string keyFile;
+  std::string serverKey;
+  Duration timeout = detail::control::kDefaultTimeout;
   bool json = false;
+
+  /// For `status`.
+  bool requirePrimary = false;
 
   /// For `top` and `events`.
   bool once = false;

@@ -167,6 +167,7 @@ int runCheck(const DatabaseArguments& arguments) {
     return kFailed;
   }
   if (std::ranges::count(notices, Severity::error, &Event::severity) > 0) return kBadUsage;
+  if (arguments.requirePrimary && complainOfMissingPrimaries(status, {})) return kFailed;
   return up == status.nodes.size() ? kSucceeded : kFailed;
 }
 

@@ -52,6 +52,10 @@ void addRemaining(CLI::App& command, const std::string& name, std::vector<std::s
       ->take_all();
 }
 
+void addPrimaryFlag(CLI::App& command, bool& destination) {
+  command.add_flag("--require-primary", destination, "Fail unless each cluster takes writes");
+}
+
 /// Leaves CLI11's bookkeeping out of the help.
 class HelpFormatter final : public CLI::Formatter {
  public:
@@ -134,7 +138,7 @@ class CommandLine {
     }
     if (lacksDatabases(*app_.get_subcommands().front()))
       throw UsageError{explain(CLI::RequiredError{"--config"})};
-    database_.json = control_.json = register_.json = json_;
+    database_.json = register_.json = json_;
     return actions_.at(app_.get_subcommands().front())();
   }
 
@@ -229,6 +233,7 @@ class CommandLine {
                            "  hads check --url postgresql://app@db1.example,db2.example/shop",
                            runCheck);
     addDuration(check, "--timeout", database_.timeout, "How long to wait for the probes");
+    addPrimaryFlag(check, database_.requirePrimary);
 
     auto& query = addDatabaseCommand(
         "query", "Run one statement through the router",
@@ -265,53 +270,67 @@ class CommandLine {
     const std::string examples = start + "ipc:///run/shop/hads.sock\n" + start +
                                  "tcp://app.example:7400 \\\n      --key me.key --server-key KEY";
     // CLI11 also fills in the environment's values for the commands that were not chosen. With one
-    // target for all, those would replace the options that were given.
-    auto& target = targets_[name];
-    auto& command = addCommand(kControlGroup, name, summary, examples, [this, run, &target] {
-      control_.target = target;
-      return run(control_);
+    // set of arguments for all, those would replace the options that were given.
+    ControlArguments& arguments = control_[name];
+    auto& command = addCommand(kControlGroup, name, summary, examples, [this, run, &arguments] {
+      arguments.json = json_;
+      return run(arguments);
     });
-    command.add_option("--control", target.endpoint, "The application's hads.control")
+    const auto store = [&arguments](const CLI::results_t& values) {
+      arguments.endpoints = values;
+      return true;
+    };
+    const bool takesMany = run != runEvents && run != runMetrics;
+    command
+        .add_option("--control", CLI::callback_t{store},
+                    takesMany ? "The application's hads.control; for many\ninstances, repeat it or "
+                                "give their folder"
+                              : "The application's hads.control")
+        ->take_all()
         ->type_name("ENDPOINT")
         ->envname("HADS_CONTROL")
         ->required();
-    command.add_option("--key", target.keyFile, "For tcp://: your key file")
+    command.add_option("--key", arguments.keyFile, "For tcp://: your key file")
         ->type_name("FILE")
         ->envname("HADS_KEY");
     command
-        .add_option("--server-key", target.serverKey, "For tcp://: the application's public key")
+        .add_option("--server-key", arguments.serverKey, "For tcp://: the application's public key")
         ->type_name("KEY")
         ->envname("HADS_SERVER_KEY");
-    addDuration(command, "--timeout", target.timeout, "The wait for an answer (default 1.5s)");
+    addDuration(command, "--timeout", arguments.timeout, "The wait for an answer (default 1.5s)");
     return command;
   }
 
   void addWatchingCommands() {
-    addControlCommand("status", "Show each node's state and pool", "", runStatus);
+    auto& status = addControlCommand("status", "Show each node's state and pool", "", runStatus);
+    addPrimaryFlag(status, control_["status"].requirePrimary);
 
     auto& top = addControlCommand("top", "Watch the nodes and their traffic live", "", runTop);
-    addDuration(top, "--interval", control_.interval, "The time between updates (default 1s)");
-    top.add_flag("--once", control_.once, "Measure one interval, print it and end");
+    addDuration(top, "--interval", control_["top"].interval,
+                "The time between updates (default 1s)");
+    top.add_flag("--once", control_["top"].once, "Measure one interval, print it and end");
 
     auto& events = addControlCommand("events", "Follow what hads decides, and why", "", runEvents);
-    events.add_option("--after", control_.after, "Start after this sequence number")
+    events.add_option("--after", control_["events"].after, "Start after this sequence number")
         ->type_name("N")
         ->check(CLI::NonNegativeNumber.description(""));
-    events.add_flag("--once", control_.once, "Print the recent events and end");
+    events.add_flag("--once", control_["events"].once, "Print the recent events and end");
 
     addControlCommand("metrics", "Print the metrics in Prometheus's format", "", runMetrics);
   }
 
   void addSteeringCommands() {
     auto& drain = addControlCommand("drain", "Take a node out of service", " db2 --wait", runDrain);
-    auto* wait = drain.add_flag("--wait", control_.wait, "Wait until no connection is in use");
-    addDuration(drain, "--wait-limit", control_.waitLimit, "Then stop waiting (default 10m)")
+    auto* wait =
+        drain.add_flag("--wait", control_["drain"].wait, "Wait until no connection is in use");
+    addDuration(drain, "--wait-limit", control_["drain"].waitLimit,
+                "Then stop waiting (default 10m)")
         ->needs(wait);
-    drain.add_flag("--force", control_.force, "Even if it is the last usable node");
+    drain.add_flag("--force", control_["drain"].force, "Even if it is the last usable node");
 
     auto& resume = addControlCommand("resume", "Put a drained node back", " db2", runResume);
     for (CLI::App* command : {&drain, &resume})
-      command->add_option("NODE", control_.node, "Its name")->required();
+      command->add_option("NODE", control_[command->get_name()].node, "Its name")->required();
   }
 
   void addRegister() {
@@ -348,8 +367,8 @@ class CommandLine {
   bool json_ = false;
   bool version_ = false;
   DatabaseArguments database_;
-  ControlArguments control_;
-  std::map<std::string, detail::control::Target> targets_;
+  /// By command.
+  std::map<std::string, ControlArguments> control_;
   RegisterArguments register_;
   std::string keyFile_;
 };

@@ -1,7 +1,9 @@
 cli_sources += files(
   'application.cpp',
+  'comparison.cpp',
   'control_commands.cpp',
   'database_commands.cpp',
+  'instances.cpp',
   'json.cpp',
   'load_command.cpp',
   'load_tally.cpp',
@@ -9,7 +11,10 @@ cli_sources += files(
   'output.cpp',
   'register_command.cpp',
   'statement.cpp',
+  'status_command.cpp',
   'status_view.cpp',
+  'steering_commands.cpp',
+  'survey_view.cpp',
   'terminal.cpp',
   'top_command.cpp',
 )

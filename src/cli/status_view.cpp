@@ -22,6 +22,16 @@ std::string noteLine(const NodeStatus& node, Style style, std::string_view label
                      paragraph(note));
 }
 
+/// Empty for an application built on hads 0.1, which reports no age.
+std::string agoText(const std::optional<Duration>& age) {
+  using namespace std::chrono_literals;
+  if (!age) return {};
+  if (*age >= 48h) return fmt::format(" ({} days ago)", *age / 24h);
+  if (*age >= 2h) return fmt::format(" ({} h ago)", *age / 1h);
+  if (*age >= 2min) return fmt::format(" ({} min ago)", *age / 1min);
+  return *age >= 1s ? fmt::format(" ({} s ago)", *age / 1s) : " (just now)";
+}
+
 bool namesClusters(const Status& status) {
   return !std::ranges::all_of(status.clusters, &std::string::empty, &ClusterStatus::name);
 }
@@ -103,7 +113,8 @@ std::string reasonsText(const Status& status) {
     const Cell state = stateCell(node.state);
     if (!node.reason.empty()) text += noteLine(node, state.style, "is " + state.text, node.reason);
     if (node.reason.find(node.lastError) == std::string::npos)
-      text += noteLine(node, Style::dim, "last failed with", node.lastError);
+      text += noteLine(node, Style::dim, "last failed with",
+                       node.lastError + agoText(node.lastErrorAge));
     if (node.state == NodeState::up && node.role == Role::replica && !node.whyNoLag.empty())
       text += noteLine(node, Style::dim, "has an unknown lag", node.whyNoLag);
   }
@@ -134,6 +145,32 @@ std::string summaryText(const Status& status, bool counts) {
                      counted(status.writeRetries, "write"), counted(status.unavailable, "call"),
                      counted(status.unknownOutcomes, "unknown outcome")) +
          overloadText(status);
+}
+
+std::vector<ClusterStatus> clustersOf(const Status& status) {
+  if (!status.clusters.empty()) return status.clusters;
+  return {{.primary = status.primary, .whyNoPrimary = status.whyNoPrimary}};
+}
+
+bool complainOfMissingPrimaries(const Status& status, const std::string& endpoint) {
+  bool missing = false;
+  for (const ClusterStatus& cluster : clustersOf(status)) {
+    if (!cluster.primary.empty()) continue;
+    missing = true;
+    const std::string where = cluster.name.empty() ? "" : " in " + cluster.name;
+    complain("error", Style::bad,
+             namingEndpoint(
+                 endpoint, fmt::format("no node takes writes{}: {}", where, cluster.whyNoPrimary)));
+  }
+  return missing;
+}
+
+std::string namingEndpoint(const std::string& endpoint, const std::string& message) {
+  return message.find(endpoint) == std::string::npos ? endpoint + ": " + message : message;
+}
+
+std::string staleNote(std::size_t sockets) {
+  return fmt::format("Skipped {} on which nothing listens.", counted(sockets, "socket"));
 }
 
 std::string eventLine(const detail::control::EventRecord& event) {

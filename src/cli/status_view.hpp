@@ -26,6 +26,16 @@ std::string holdersText(const Status& status);
 /// Where writes go, and with `counts` what has happened since the start.
 std::string summaryText(const Status& status, bool counts);
 
+/// Never empty: an application without nodes, or one built on hads 0.1, reports no clusters.
+std::vector<ClusterStatus> clustersOf(const Status& status);
+/// Prints an error for each cluster in which no node takes writes, and says whether there was one.
+/// `endpoint` may be empty.
+bool complainOfMissingPrimaries(const Status& status, const std::string& endpoint);
+
+/// The message, after the endpoint unless it names that already.
+std::string namingEndpoint(const std::string& endpoint, const std::string& message);
+std::string staleNote(std::size_t sockets);
+
 std::string eventLine(const detail::control::EventRecord& event);
 
 }  // namespace hads::cli

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -8,7 +9,9 @@
 
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
+#include "cli/comparison.hpp"
 #include "cli/status_view.hpp"
+#include "cli/survey_view.hpp"
 #include "cli/terminal.hpp"
 #include "hads/error.hpp"
 
@@ -17,25 +20,28 @@ namespace {
 
 constexpr std::size_t kLongestHistory = 240;
 constexpr std::size_t kShortestGraph = 10;
+/// How long a frame waits for one of several instances.
+constexpr std::chrono::milliseconds kFramePatience{250};
 
-/// Each node's borrows per second, newest last.
+/// Each node's borrows per second, summed over the instances, newest last.
 class TrafficHistory {
  public:
-  void add(const Status& status, detail::TimePoint now) {
-    const double elapsed = std::chrono::duration<double>{now - std::exchange(time_, now)}.count();
+  void add(const std::vector<Instance>& instances) {
     std::map<std::string, Series> next;
-    for (const NodeStatus& node : status.nodes) {
-      if (!node.listed) continue;
-      Series& series = next[node.name];
-      const std::uint64_t total = node.pool.requests;
-      if (const auto known = series_.find(node.name); known != series_.end()) {
-        series = std::move(known->second);
-        // The count starts again when the node is replaced or the application restarts.
-        const std::uint64_t fresh = total >= series.total ? total - series.total : total;
-        series.rates.push_back(static_cast<double>(fresh) / elapsed);
-        if (series.rates.size() > kLongestHistory) series.rates.pop_front();
+    std::map<std::string, double> sums;
+    for (const Instance& instance : instances) {
+      if (!instance.status) continue;
+      for (const NodeStatus& node : instance.status->nodes) {
+        if (!node.listed) continue;
+        const Reading reading = readingOf(node, instance);
+        next[node.name].readings[instance.endpoint] = reading;
+        if (reading.rate) sums[node.name] += *reading.rate;
       }
-      series.total = total;
+    }
+    for (const auto& [name, sum] : sums) {
+      std::deque<double>& rates = next[name].rates = std::move(series_[name].rates);
+      rates.push_back(sum);
+      if (rates.size() > kLongestHistory) rates.pop_front();
     }
     series_ = std::move(next);
   }
@@ -67,8 +73,16 @@ class TrafficHistory {
   }
 
  private:
-  struct Series {
+  /// One instance's count of one node's borrows. The first has no rate.
+  struct Reading {
     std::uint64_t total = 0;
+    detail::TimePoint time{};
+    std::optional<double> rate{};
+  };
+
+  struct Series {
+    /// By endpoint.
+    std::map<std::string, Reading> readings;
     std::deque<double> rates;
 
     std::size_t start(std::size_t length) const {
@@ -76,11 +90,23 @@ class TrafficHistory {
     }
   };
 
+  Reading readingOf(const NodeStatus& node, const Instance& instance) const {
+    const std::uint64_t total = node.pool.requests;
+    const auto series = series_.find(node.name);
+    if (series == series_.end() || !series->second.readings.contains(instance.endpoint))
+      return {total, instance.answeredAt};
+    const Reading& last = series->second.readings.at(instance.endpoint);
+    if (last.time == instance.answeredAt) return last;
+    // The count starts again when the node is replaced or the application restarts.
+    const std::uint64_t fresh = total >= last.total ? total - last.total : total;
+    const std::chrono::duration<double> elapsed = instance.answeredAt - last.time;
+    return {total, instance.answeredAt, static_cast<double>(fresh) / elapsed.count()};
+  }
+
   std::map<std::string, Series> series_;
-  detail::TimePoint time_;
 };
 
-std::string topFrame(const Status& status, const TrafficHistory& history, std::size_t columns) {
+std::string trafficText(const Status& status, const TrafficHistory& history, std::size_t columns) {
   const auto build = [&](std::size_t graphLength) {
     const double peak = history.peak(graphLength);
     Table table{
@@ -95,41 +121,72 @@ std::string topFrame(const Status& status, const TrafficHistory& history, std::s
   };
   const std::size_t room = columns - std::min(columns, build(0).width());
   return build(std::clamp(room, kShortestGraph, kLongestHistory)).text() + reasonsText(status) +
-         holdersText(status) + summaryText(status, true);
+         holdersText(status);
 }
+
+/// What `top` knows of one instance, or of several.
+class TopView {
+ public:
+  explicit TopView(const ControlArguments& arguments) : arguments_{arguments} {
+    if (!namesOneInstance(arguments)) poller_.emplace(arguments);
+  }
+
+  void update() {
+    if (poller_) {
+      survey_ = arguments_.once ? poller_->poll() : poller_->poll(kFramePatience);
+    } else {
+      survey_ = {.instances = {{.status = fetchStatus(onlyTarget(arguments_))}}};
+    }
+    history_.add(survey_.instances);
+  }
+
+  std::string frame() const {
+    if (poller_ && arguments_.json) return surveyJson(survey_);
+    const std::size_t columns = FullScreen::columns();
+    if (poller_)
+      return surveyText(survey_, trafficText(combinedStatus(survey_.instances), history_, columns));
+    const Status status = survey_.instances.front().status.value_or(Status{});
+    if (arguments_.json) return detail::control::encode(status) + '\n';
+    return trafficText(status, history_, columns) + summaryText(status, true);
+  }
+
+ private:
+  const ControlArguments& arguments_;
+  std::optional<StatusPoller> poller_;
+  Survey survey_;
+  TrafficHistory history_;
+};
 
 }  // namespace
 
 int runTop(const ControlArguments& arguments) {
-  Status status = fetchStatus(arguments.target);
-  const Interrupt interrupt;
-  TrafficHistory history;
-  history.add(status, detail::Clock::now());
+  // The threads that ask several instances must start with the signals blocked. With one instance,
+  // Ctrl-C ends the first request at once.
+  std::optional<Interrupt> interrupt;
+  if (!namesOneInstance(arguments)) interrupt.emplace();
+  TopView view{arguments};
+  view.update();
+  if (!interrupt) interrupt.emplace();
 
   std::optional<FullScreen> screen;
   if (outputIsTerminal() && !arguments.json && !arguments.once) screen.emplace();
   const auto show = [&](const std::string& text) {
-    const std::string title = arguments.target.endpoint + "  (q quits)";
+    const std::string title = fmt::format("{}  (q quits)", fmt::join(arguments.endpoints, ", "));
     if (screen) FullScreen::show(styled(title, Style::dim) + "\n\n" + text);
     if (!screen) print(arguments.once || arguments.json ? text : text + '\n');
   };
-  const auto frame = [&] {
-    if (arguments.json) return detail::control::encode(status) + '\n';
-    return topFrame(status, history, FullScreen::columns());
-  };
 
-  if (!arguments.once) show(frame());
+  if (!arguments.once) show(view.frame());
   const bool readsKeys = screen && screen->readsKeys();
-  while (!interrupt.comesBefore(detail::Clock::now() + arguments.interval, readsKeys)) {
+  while (!interrupt->comesBefore(detail::Clock::now() + arguments.interval, readsKeys)) {
     try {
-      status = fetchStatus(arguments.target);
+      view.update();
     } catch (const Error& error) {
       if (!screen) throw;
       show(styled("Lost contact; still trying.", Style::bad) + '\n' + styled(error.what()) + '\n');
       continue;
     }
-    history.add(status, detail::Clock::now());
-    show(frame());
+    show(view.frame());
     if (arguments.once) break;
   }
   return kSucceeded;

@@ -169,6 +169,7 @@ Observation Monitor::observe() {
   observation.current = seen_.current && !health_.poolerBusy();
   observation.reason = health_.reason();
   observation.lastError = health_.lastError();
+  observation.lastErrorAt = health_.lastErrorAt();
   observation.latency = health_.latency().value_or(Duration::zero());
   observation.timesDown = health_.timesDown();
   observation.checkedAt = health_.checkedAt();

@@ -71,6 +71,7 @@ void NodeHealth::measure(Duration took) {
 void NodeHealth::probeFailed(TimePoint now, ProbeFailure kind, std::string cause) {
   endProbe(after(now, config_.recoveryInterval));
   lastError_ = cause;
+  lastErrorAt_ = now;
   failedProbes_ = std::min(failedProbes_, config_.failureThreshold - 1) + 1;
   if (kind != ProbeFailure::passing || failedProbes_ >= config_.failureThreshold ||
       verdict_.state == NodeState::down) {
@@ -100,6 +101,7 @@ void NodeHealth::poolerAnswered(TimePoint now) {
 
 void NodeHealth::linkFailed(TimePoint now, const std::string& cause) {
   lastError_ = cause;
+  lastErrorAt_ = now;
   if (!verdict_.answering) {
     demandProbe(now);
     return;
@@ -131,6 +133,7 @@ void NodeHealth::tick(TimePoint now) {
   }
   if (now >= downAt()) {
     lastError_ = "no answer to a probe for " + describe(config_.downAfter);
+    lastErrorAt_ = now;
     goDown(now, lastError_);
   }
   while (now >= nextRampStep()) ++verdict_.rampStep;

@@ -68,6 +68,7 @@ class NodeHealth {
   const Verdict& verdict() const { return verdict_; }
   const std::string& reason() const { return reason_; }
   const std::string& lastError() const { return lastError_; }
+  TimePoint lastErrorAt() const { return lastErrorAt_; }
   std::optional<Duration> latency() const { return latency_; }
   std::uint64_t timesDown() const { return timesDown_; }
   /// The start of the first probe that is still unanswered, or `kNever`.
@@ -94,6 +95,7 @@ class NodeHealth {
   Verdict verdict_;
   std::string reason_ = "not probed yet";
   std::string lastError_;
+  TimePoint lastErrorAt_;
   std::optional<Duration> latency_;
 
   bool probing_ = false;

@@ -16,6 +16,7 @@ struct Observation {
   Verdict verdict{};
   std::string reason{};
   std::string lastError{};
+  TimePoint lastErrorAt{};
   Duration latency{};
   std::uint64_t timesDown = 0;
   /// The start of the last probe that was answered or failed.

@@ -115,6 +115,9 @@ NodeStatus Topology::statusOf(const Listing& listing) const {
   status.role = roleOf(listing, known);
   status.latency = known.seen.latency;
   status.lastError = known.blocked.empty() ? known.seen.lastError : known.blocked;
+  if (!status.lastError.empty())
+    status.lastErrorAge =
+        known.blocked.empty() ? Clock::now() - known.seen.lastErrorAt : Duration{};
   status.failures = known.seen.timesDown;
   status.cluster = listing.cluster;
   status.outlier = !known.outlier.empty();

@@ -43,9 +43,12 @@ std::optional<Placeholder> placeholderAt(std::string_view text) {
   return std::nullopt;
 }
 
-/// In a URL template, `${host}`, `${port}` and `${database}` are for the listener to fill.
+/// In a URL template, `${host}`, `${port}` and `${database}` are for the listener to fill. The
+/// control channel fills `${pid}` in its endpoint.
 bool isTemplateField(const Entry& entry, const Placeholder& found) {
-  return ascii::lower(entry.key).ends_with("template") && !found.fallback &&
+  const std::string key = ascii::lower(entry.key);
+  if (found.text == "${pid}") return key.ends_with("control") || key.ends_with("control.endpoint");
+  return key.ends_with("template") && !found.fallback &&
          (found.name == "host" || found.name == "port" || found.name == "database");
 }
 

@@ -212,7 +212,8 @@ SettingTable controlSettings(ControlConfig& control) {
   return {
       {"control",
        &control.endpoint,
-       "`ipc://PATH` or `tcp://ADDRESS:PORT`, for `hads status` and its kin.",
+       "`ipc://PATH` or `tcp://ADDRESS:PORT`, for `hads status` and its kin. `${pid}` is the "
+       "process id.",
        kAnyValue,
        {"control.endpoint"}},
       {"control.keyFile", &control.keyFile,

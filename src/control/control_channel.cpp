@@ -11,6 +11,7 @@
 
 #include "base/clock.hpp"
 #include "control/responder.hpp"
+#include "control/socket_folder.hpp"
 #include "control/transport.hpp"
 #include "control/unix_socket.hpp"
 #include "runtime/thread.hpp"
@@ -56,9 +57,10 @@ class Channel final : public ControlChannel {
       : source_{source}, report_{std::move(report)} {
     Handlers handlers{std::bind_front(&Channel::answer, this),
                       std::bind_front(&Channel::reportSeldom, this)};
-    const auto path = socketPath(config.endpoint);
+    const auto path = socketPath(withProcessId(config.endpoint));
     transport_ = path ? listenOnFile(*path, std::move(handlers))
                       : listenOnNetwork(config, std::move(handlers));
+    if (path && holdsProcessId(config.endpoint)) removeStaleSockets(*path, config.endpoint);
     thread_ = startThread("hads-control", [this] { serve(); });
   }
 
@@ -130,7 +132,7 @@ class Channel final : public ControlChannel {
 namespace hads::detail {
 
 void checkControlConfig(const ControlConfig& config) {
-  if (!control::socketPath(config.endpoint)) control::checkKeys(config);
+  if (!control::socketPath(control::withProcessId(config.endpoint))) control::checkKeys(config);
 }
 
 std::unique_ptr<ControlChannel> openControlChannel(

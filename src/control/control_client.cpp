@@ -47,6 +47,7 @@ class Exchange {
     std::array<zmq::pollitem_t, 2> sockets{
         {{socket_.handle(), 0, ZMQ_POLLIN, 0}, {progress_.handle(), 0, ZMQ_POLLIN, 0}}};
     while (Clock::now() < deadline) {
+      if (target_.stop.stop_requested()) throw Error{"stopped waiting for " + shown_};
       if (zmq_poll(sockets.data(), sockets.size(), 50) <= 0) continue;
       zmq::message_t reply;
       if (socket_.recv(reply, zmq::recv_flags::dontwait)) return reply.to_string();

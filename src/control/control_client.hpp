@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 
 #include "control/reply.hpp"
@@ -17,6 +18,8 @@ struct Target {
   std::string keyFile{};
   std::string serverKey{};
   Duration timeout = kDefaultTimeout;
+  /// Ends the wait for a reply early.
+  std::stop_token stop{};
 };
 
 /// Sends one request on a connection of its own. Throws `ConfigError` if the target is wrong in

@@ -1,4 +1,11 @@
-hads_sources += files('metrics.cpp', 'prometheus.cpp', 'reply.cpp', 'request.cpp')
+hads_sources += files(
+  'metrics.cpp',
+  'prometheus.cpp',
+  'reply.cpp',
+  'request.cpp',
+  'socket_folder.cpp',
+  'unix_socket.cpp',
+)
 if zeromq_dep.found()
   hads_sources += files(
     'control_channel.cpp',
@@ -7,7 +14,6 @@ if zeromq_dep.found()
     'keys.cpp',
     'network_transport.cpp',
     'responder.cpp',
-    'unix_socket.cpp',
     'zmtp.cpp',
   )
 else

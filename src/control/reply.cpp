@@ -82,6 +82,7 @@ void eachField(MaybeConst<NodeStatus> auto& node, auto field) {
   field("cluster", node.cluster);
   field("outlier", node.outlier);
   field("timesOutlier", node.timesOutlier);
+  field("lastErrorAgeMs", node.lastErrorAge);
 }
 
 void eachField(MaybeConst<ClusterStatus> auto& cluster, auto field) {

@@ -16,6 +16,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "control/socket_folder.hpp"
 #include "hads/error.hpp"
 
 namespace hads::detail::control {
@@ -116,6 +117,14 @@ int knock(const std::string& path) {
   const Descriptor socket = unixSocket();
   if (socket && withAddress(::connect, socket.get(), path) == 0) return 0;
   return errno == EAGAIN ? 0 : errno;  // EAGAIN: it listens, and its backlog is full.
+}
+
+void removeStaleSockets(const std::string& own, const std::string& endpoint) {
+  const Descriptor folder = openFolderOf(own);
+  const FolderLock lock{folder.get(), own};
+  for (const std::string& path : socketsLike(endpoint)) {
+    if (path.size() <= kLongestSocketPath && knock(path) == ECONNREFUSED) ::unlink(path.c_str());
+  }
 }
 
 SocketFile::SocketFile(const std::string& path)

@@ -17,6 +17,10 @@ std::optional<std::string> socketPath(const std::string& endpoint);
 /// Connects to a socket file and hangs up. Zero if something listens there, else the errno.
 int knock(const std::string& path);
 
+/// Removes what dead processes made of an endpoint that `holdsProcessId`, since no other process
+/// may ever get their names. `own` is this process's socket. Throws `ConfigError`.
+void removeStaleSockets(const std::string& own, const std::string& endpoint);
+
 /// A listening socket file that only its owner may use, removed by the destructor.
 class SocketFile {
  public:
