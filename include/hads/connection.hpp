@@ -17,6 +17,7 @@
 #include "hads/conversion.hpp"
 #include "hads/error.hpp"
 #include "hads/export.hpp"
+#include "hads/list.hpp"
 #include "hads/options.hpp"
 #include "hads/result_set.hpp"
 
@@ -209,7 +210,7 @@ class HADS_API Transaction {
 /// at a time, may move between threads, and may outlive its data source.
 ///
 /// The arguments of a statement are bound to its `?` placeholders, in order. One
-/// `std::span<const Value>` or `std::vector<Value>` stands for a list made at run time.
+/// `std::span<const Value>` or `std::vector<Value>` stands for all the arguments.
 class HADS_API Connection {
  public:
   /// The connection that `read` or `write` lends stays where it is: moving from it gives a closed

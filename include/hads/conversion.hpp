@@ -3,6 +3,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <span>
@@ -28,6 +29,8 @@ namespace hads {
 template <class T>
 struct Converter {};
 
+class List;
+
 namespace detail {
 
 template <class T, class... Others>
@@ -44,6 +47,9 @@ template <class T>
 concept Instant = std::same_as<T, std::chrono::sys_time<typename T::duration>>;
 template <class T>
 concept View = OneOf<T, std::string_view, std::span<const std::byte>, Value>;
+template <class T>
+concept Array = std::same_as<T, std::vector<typename T::value_type, typename T::allocator_type>> &&
+                !OneOf<typename T::value_type, Value, std::byte, unsigned char>;
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 /// A type that stands for a whole row rather than one column.
@@ -135,7 +141,49 @@ std::optional<T> readCharacters(const Value& value) {
   }
 }
 
+/// The type to read an array's element as, where its text alone would not convert to a `T`.
+template <class T>
+constexpr Type elementTypeFor() {
+  if constexpr (Custom<T>) {
+    return elementTypeFor<typename Converter<T>::Stored>();
+  } else if constexpr (Optional<T>) {
+    return elementTypeFor<typename T::value_type>();
+  } else if constexpr (Instant<T> || std::same_as<T, std::chrono::year_month_day>) {
+    return Type::timestamp;
+  } else if constexpr (OneOf<T, Bytes, std::vector<unsigned char>>) {
+    return Type::bytes;
+  } else if constexpr (std::same_as<T, bool>) {
+    return Type::boolean;
+  } else {
+    static_assert(!Array<T>, "hads has only arrays of one dimension");
+    return std::same_as<T, float> ? Type::real : Type::text;
+  }
+}
+
+/// Gives each element to `take`, for the length of that call. False if `take` refuses one, or the
+/// value is no array of one dimension.
+HADS_API bool readElements(const Value& array, Type type,
+                           const std::function<bool(const Value&)>& take);
+
 /// Nothing if the value does not fit a `T`.
+template <class T>
+std::optional<T> fromValue(const Value& value);
+
+template <Array T>
+std::optional<T> readArray(const Value& value) {
+  using Element = typename T::value_type;
+  static_assert(!isView<Element>(), "a view cannot point into an array: read an owning type");
+  T all;
+  const auto take = [&all](const Value& element) {
+    std::optional<Element> read = fromValue<Element>(element);
+    if (!read) return false;
+    all.push_back(*std::move(read));
+    return true;
+  };
+  if (!readElements(value, elementTypeFor<Element>(), take)) return std::nullopt;
+  return all;
+}
+
 template <class T>
 std::optional<T> fromValue(const Value& value) {
   if constexpr (Custom<T>) {
@@ -161,6 +209,8 @@ std::optional<T> fromValue(const Value& value) {
     return readDecimal(value);
   } else if constexpr (TimeSpan<T> || Instant<T> || std::same_as<T, std::chrono::year_month_day>) {
     return readChrono<T>(value);
+  } else if constexpr (Array<T>) {
+    return readArray<T>(value);
   } else {
     static_assert(View<T> || OneOf<T, std::string, Bytes, std::vector<unsigned char>>,
                   "hads cannot read this type: specialise hads::Converter for it");
@@ -185,6 +235,9 @@ Value chronoToValue(const T& from) {
   }
 }
 
+/// Adds an element to a literal that so far has no closing brace. Throws `ConversionError`.
+HADS_API void appendElement(std::string& literal, const Value& element);
+
 /// The result points into `from` or `scratch`, so by default it lasts for the full expression.
 template <class T>
 Value toValue(const T& from, std::string&& scratch = {}) {
@@ -207,6 +260,13 @@ Value toValue(const T& from, std::string&& scratch = {}) {
     return Value::decimal(from.text());
   } else if constexpr (TimeSpan<T> || Instant<T> || std::same_as<T, std::chrono::year_month_day>) {
     return chronoToValue(from);
+  } else if constexpr (Array<T>) {
+    scratch = "{";
+    for (const auto& element : from)
+      appendElement(scratch, toValue<typename T::value_type>(element));
+    return ValueAccess::withText(Type::text, Shape::array, scratch += '}');
+  } else if constexpr (std::same_as<T, List>) {
+    return from.packed();
   } else if constexpr (OneOf<T, const char*, char*>) {
     return from == nullptr ? Value{} : Value::text(from);
   } else if constexpr (std::convertible_to<const T&, std::string_view>) {

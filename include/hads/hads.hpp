@@ -14,6 +14,7 @@
 #include "hads/file_node_listener.hpp"
 #include "hads/filter.hpp"
 #include "hads/high_available_data_source.hpp"
+#include "hads/list.hpp"
 #include "hads/node_listener.hpp"
 #include "hads/options.hpp"
 #include "hads/result_set.hpp"

@@ -53,6 +53,8 @@ class HADS_API Columns {
 
 namespace detail {
 
+struct WriterAccess;
+
 /// Bytes that start out inside the object, so that a small result is one allocation.
 class HADS_API Buffer {
  public:
@@ -97,16 +99,27 @@ class Cells {
     Cell cell{value.number_, static_cast<std::uint64_t>(value.type_)};
     if (value.hasText()) {
       const std::string_view text = value.asText();
+      cell.place |= static_cast<std::uint64_t>(value.shape_) << 4;
       cell.place |= std::uint64_t{text_.size()} << 8;
       if (!text.empty()) std::memcpy(text_.extend(text.size()), text.data(), text.size());
     }
     std::memcpy(cells_.extend(sizeof cell), &cell, sizeof cell);
   }
 
+  /// Adds bytes that the caller is to write, before anything else is added.
+  char* addBytes(std::size_t size) {
+    const Cell cell{static_cast<std::int64_t>(size),
+                    static_cast<std::uint64_t>(Type::bytes) | std::uint64_t{text_.size()} << 8};
+    char* const bytes = text_.extend(size);
+    std::memcpy(cells_.extend(sizeof cell), &cell, sizeof cell);
+    return bytes;
+  }
+
   Value operator[](std::size_t index) const noexcept {
     Cell cell;
     std::memcpy(&cell, cells_.data() + index * sizeof cell, sizeof cell);
-    Value value{static_cast<Type>(cell.place & 0xff), cell.number};
+    Value value{static_cast<Type>(cell.place & 0xf), cell.number};
+    value.shape_ = static_cast<Shape>(cell.place >> 4 & 0xf);
     value.data_ = text_.data() + (cell.place >> 8);
     return value;
   }
@@ -114,7 +127,7 @@ class Cells {
  private:
   struct Cell {
     std::int64_t number;
-    /// The type in the low byte, and above it where the text starts.
+    /// From the lowest bit: four bits of type, four of shape, and where the text starts.
     std::uint64_t place;
   };
 
@@ -353,10 +366,16 @@ class HADS_API ResultWriter {
   Results takeAll();
 
  private:
+  friend struct detail::WriterAccess;
+
   std::shared_ptr<detail::Table> current_;
   std::vector<std::shared_ptr<detail::Table>> earlier_;
   std::uint64_t affected_ = 0;
   std::optional<std::uint64_t> key_;
+};
+
+struct detail::WriterAccess {
+  static Cells& cellsOf(ResultWriter& out) noexcept { return out.current_->cells; }
 };
 
 }  // namespace hads

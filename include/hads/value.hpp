@@ -34,6 +34,11 @@ enum class Type : std::uint8_t {
 
 namespace detail {
 class Cells;
+struct ValueAccess;
+
+/// What a value of type text stands for. The text of an array is its PostgreSQL literal, and that
+/// of a list is its items, packed.
+enum class Shape : std::uint8_t { single, array, list };
 }  // namespace detail
 
 /// A parameter or a cell. Like `std::string_view`, it does not own its text or bytes.
@@ -82,6 +87,7 @@ class Value {
 
  private:
   friend class detail::Cells;
+  friend struct detail::ValueAccess;
 
   constexpr Value(Type type, std::int64_t number) noexcept : number_{number}, type_{type} {}
   constexpr Value(Type type, std::string_view text) noexcept
@@ -90,6 +96,19 @@ class Value {
   const char* data_ = nullptr;
   std::int64_t number_ = 0;
   Type type_ = Type::null;
+  detail::Shape shape_ = detail::Shape::single;
+};
+
+struct detail::ValueAccess {
+  static constexpr Shape shapeOf(const Value& value) noexcept { return value.shape_; }
+  static constexpr Value withText(Type type, Shape shape, std::string_view text) noexcept {
+    Value value{type, text};
+    value.shape_ = shape;
+    return value;
+  }
+  static constexpr Value withNumber(Type type, std::int64_t number) noexcept {
+    return {type, number};
+  }
 };
 
 /// An exact number, kept as its digits. A plain value that does no arithmetic.

@@ -1,4 +1,5 @@
 hads_sources += files(
+  'arrays.cpp',
   'connection.cpp',
   'driver.cpp',
   'error_chain.cpp',
@@ -6,6 +7,7 @@ hads_sources += files(
   'handles.cpp',
   'interval_text.cpp',
   'link.cpp',
+  'lists.cpp',
   'result_set.cpp',
   'session.cpp',
   'silence_tracker.cpp',

@@ -12,6 +12,7 @@ constexpr std::size_t kLongestCachedSql = std::size_t{64} * 1024;
 
 CachedStatement& StatementCache::get(std::string_view sql, bool backslashEscapes) {
   if (entries_.empty() || entries_.front().sql != sql) {
+    refuseLongSql(sql);
     const auto found = index_.find(sql);
     if (found == index_.end()) return add(sql, backslashEscapes);
     entries_.splice(entries_.begin(), entries_, found->second);

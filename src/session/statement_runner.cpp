@@ -25,6 +25,9 @@ void refuseSureMisuse(const SqlScan& scan, std::size_t arguments, bool serverCou
     throw UsageError{fmt::format("the SQL has {} statements: use executeScript to run several",
                                  scan.effects.statements)};
   }
+  if (scan.mixesPlaceholders) {
+    throw UsageError{"the SQL mixes $1 and ? placeholders: use one kind in a statement"};
+  }
   if (scan.parameters != arguments && !(serverCounts && scan.parametersInDoubt)) {
     throw UsageError{fmt::format("the number of ? placeholders is {}, and that of arguments is {}",
                                  scan.parameters, arguments)};
@@ -52,6 +55,8 @@ void StatementRunner::execute(Execution& execution, const ResultWriter& out, Ste
 }
 
 void StatementRunner::run(std::string_view sql, std::span<const Value> values, ResultWriter& out) {
+  ExpandedStatement expanded;
+  expand(sql, values, expanded);
   CachedStatement& statement = lookUp(sql, values.size());
   Execution execution = announce(statement);
   execute(execution, out, [&] {
@@ -104,6 +109,7 @@ void StatementRunner::sendWithHedge(Execution& execution, std::span<const Value>
 
 void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
   requireReady();
+  refuseLongSql(sql);
   DriverConnection& driver = link_.driver();
   const bool escapes = driver.backslashEscapes();
   CachedStatement script{std::string{sql}, scanSql(sql, host_.dialect, escapes), escapes};
@@ -119,6 +125,7 @@ void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
 
 std::uint64_t StatementRunner::runBatch(std::string_view sql, std::span<const Value> values,
                                         std::size_t rows) {
+  refuseExpansion(values, host_.dialect);
   CachedStatement& statement =
       lookUp(sql, rows == 0 ? std::nullopt : std::optional{values.size() / rows});
   if (rows == 0) return 0;
@@ -157,6 +164,7 @@ std::optional<std::string> StatementRunner::withReturning(std::string_view sql,
                                                           std::string_view column) {
   const SqlDialect dialect = host_.dialect;
   requireReady();
+  refuseLongSql(sql);
   const bool returns =
       dialect == SqlDialect::mysql && host_.hasBuiltInDriver
           ? keys_.sourceFor(sql, values, column) == GeneratedKeys::Source::returningClause
@@ -202,14 +210,29 @@ void StatementRunner::requireReady() const {
   requireNoStream();
 }
 
+void StatementRunner::expand(std::string_view& sql, std::span<const Value>& values,
+                             ExpandedStatement& storage) {
+  if (!needExpansion(values, host_.dialect)) [[likely]]
+    return;
+  requireReady();
+  storage = expandLists(sql, values, host_.dialect, link_.driver().backslashEscapes());
+  sql = storage.sql;
+  values = storage.values;
+}
+
 CachedStatement& StatementRunner::lookUp(std::string_view sql,
                                          std::optional<std::size_t> arguments) {
   requireReady();
   CachedStatement& statement = cache_.get(sql, link_.driver().backslashEscapes());
   SqlScan& scan = statement.scan;
   const std::size_t given = arguments.value_or(scan.parameters);
-  if (given != scan.parameters || scan.effects.statements != 1 || scan.hasNul) [[unlikely]] {
-    refuseSureMisuse(scan, given, host_.hasBuiltInDriver);
+  if (given != scan.parameters || scan.effects.statements != 1 || scan.hasNul ||
+      scan.mixesPlaceholders) [[unlikely]] {
+    if (given == 0 && scan.runsWithoutArguments) {
+      scan.text = sql;
+    } else {
+      refuseSureMisuse(scan, given, host_.hasBuiltInDriver);
+    }
     // The driver compares the number with the server's when it prepares the statement.
     if (std::exchange(scan.parameters, given) != given) statement.prepared.reset();
   }

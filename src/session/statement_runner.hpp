@@ -10,6 +10,7 @@
 #include "session/call_scope.hpp"
 #include "session/generated_keys.hpp"
 #include "session/link.hpp"
+#include "session/lists.hpp"
 #include "session/statement_cache.hpp"
 #include "session/transactions.hpp"
 
@@ -78,6 +79,8 @@ class StatementRunner {
     StatementKey key = 0;
   };
 
+  /// If the values hold a list, points both at the statement without it, which `storage` keeps.
+  void expand(std::string_view& sql, std::span<const Value>& values, ExpandedStatement& storage);
   CachedStatement& lookUp(std::string_view sql, std::optional<std::size_t> arguments);
   void requireReady() const;
   void send(const Execution& execution, std::span<const Value> values, ResultWriter& out);

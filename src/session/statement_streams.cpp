@@ -32,6 +32,8 @@ TimePoint deadlineOfCall(const CallLimits& limits) noexcept {
 StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
                                                       std::span<const Value> values,
                                                       ResultWriter& out) {
+  ExpandedStatement expanded;
+  expand(sql, values, expanded);
   CachedStatement& statement = lookUp(sql, values.size());
   Execution execution = announce(statement);
   try {

@@ -185,8 +185,12 @@ std::string formatTimestamp(Timestamp time) {
 }
 
 std::string formatBytes(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = "\\x";
-  for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  for (const char byte : bytes) {
+    text += kDigits[static_cast<unsigned char>(byte) / 16];
+    text += kDigits[static_cast<unsigned char>(byte) % 16];
+  }
   return text;
 }
 
@@ -306,8 +310,7 @@ void failToBind(const char* what) { throw ConversionError{fmt::format("cannot bi
 Value keepIn(std::string& scratch, const Value& value) {
   if (!value.hasText()) return value;
   scratch = value.asText();
-  if (value.type() == Type::bytes) return Value::bytes(std::as_bytes(std::span{scratch}));
-  return value.type() == Type::text ? Value::text(scratch) : Value::decimal(scratch);
+  return ValueAccess::withText(value.type(), ValueAccess::shapeOf(value), scratch);
 }
 
 }  // namespace detail

@@ -59,15 +59,15 @@ constexpr std::string_view kMysqlParserSettings =
 constexpr std::string_view kReadOnlySettings =
     "transaction_read_only default_transaction_read_only tx_read_only query_only";
 
-std::span<const SqlToken> withoutLeadingParentheses(std::span<const SqlToken> tokens) noexcept {
-  while (!tokens.empty() && tokens.front().text == "(") tokens = tokens.subspan(1);
+SqlTokens withoutLeadingParentheses(SqlTokens tokens) noexcept {
+  while (tokens.isSymbol(0, '(')) tokens = tokens.part(1, tokens.size());
   return tokens;
 }
 
 /// The questions that are asked of one statement.
 class StatementReader : private SqlTokens {
  public:
-  StatementReader(std::span<const SqlToken> tokens, SqlDialect dialect) noexcept
+  StatementReader(const SqlTokens& tokens, SqlDialect dialect) noexcept
       : SqlTokens{withoutLeadingParentheses(tokens)},
         mysql_{dialect == SqlDialect::mysql},
         postgres_{dialect == SqlDialect::postgresql},

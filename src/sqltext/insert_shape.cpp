@@ -106,7 +106,7 @@ class InsertReader {
 }  // namespace
 
 std::optional<InsertShape> readInsertShape(std::string_view sql, bool backslashEscapes) {
-  const std::vector<SqlToken> tokens = tokensOf({sql, SqlDialect::mysql, backslashEscapes});
+  const TokenList tokens = tokensOf({sql, SqlDialect::mysql, backslashEscapes});
   return InsertReader{SqlTokens{tokens}}.read();
 }
 

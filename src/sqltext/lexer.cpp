@@ -14,14 +14,6 @@ bool isOneOf(const SqlToken& token, std::string_view words) noexcept {
   return false;
 }
 
-std::vector<SqlToken> tokensOf(SqlLexer lexer) {
-  std::vector<SqlToken> tokens;
-  for (SqlToken token = lexer.next(); token.kind != SqlToken::Kind::end; token = lexer.next()) {
-    if (token.kind != SqlToken::Kind::comment) tokens.push_back(token);
-  }
-  return tokens;
-}
-
 bool SqlLexer::isConditional(std::string_view opening) noexcept {
   // Every supported server runs a comment for a version before 5.7. MariaDB skips later ones.
   constexpr std::string_view kFirstConditional = "/*!50700";

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <string_view>
-#include <vector>
 
 #include "hads/driver.hpp"
 
@@ -67,8 +66,5 @@ class SqlLexer {
   MysqlVariant variant_;
   bool inExecutableComment_ = false;
 };
-
-/// All the tokens that the lexer gives, but for comments.
-std::vector<SqlToken> tokensOf(SqlLexer lexer);
 
 }  // namespace hads::detail

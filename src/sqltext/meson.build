@@ -1,7 +1,11 @@
 hads_sources += files(
   'effects.cpp',
+  'in_lists.cpp',
   'insert_shape.cpp',
   'lexer.cpp',
+  'placeholders.cpp',
+  'postgres_spelling.cpp',
   'scanner.cpp',
   'splitter.cpp',
+  'tokens.cpp',
 )

@@ -1,77 +1,43 @@
 #include "sqltext/scanner.hpp"
 
-#include <algorithm>
-#include <charconv>
+#include <fmt/format.h>
+
 #include <set>
-#include <vector>
 
 #include "base/ascii.hpp"
 #include "sqltext/effects.hpp"
 #include "sqltext/lexer.hpp"
+#include "sqltext/placeholders.hpp"
 #include "sqltext/splitter.hpp"
 
 namespace hads::detail {
 namespace {
 
-SqlEffects effectsOfTokens(std::span<const SqlToken> tokens, SqlDialect dialect) {
+SqlEffects effectsOfTokens(const SqlTokens& tokens, SqlDialect dialect) {
   SqlEffects effects;
   for (const SqlPiece& piece : splitStatements(tokens, dialect))
     addEffects(effects, piece, dialect);
   return effects;
 }
 
-std::size_t countPlaceholders(std::span<const SqlToken> tokens) noexcept {
-  return static_cast<std::size_t>(
-      std::ranges::count(tokens, SqlToken::Kind::placeholder, &SqlToken::kind));
-}
-
-/// The highest of PostgreSQL's own placeholders, `$1` and so on.
-std::size_t highestNumbered(const SqlTokens& sql) noexcept {
-  // In these, they stand for the arguments of what is being defined.
-  if (sql.is(0, "create prepare")) return 0;
-  std::size_t highest = 0;
-  for (std::size_t at = 0; at < sql.size(); ++at) {
-    const std::string_view text = sql.token(at).text;
-    std::size_t number = 0;
-    if (text.starts_with('$')) std::from_chars(text.data() + 1, text.data() + text.size(), number);
-    highest = std::max(highest, number);
-  }
-  return highest;
-}
-
-/// Whether it may have placeholders that are not a plain `?`: SQLite's `?1`, `:a`, `@a` and `$a`,
-/// or the `:a` that MariaDB takes with `sql_mode=ORACLE`.
-bool mayNamePlaceholders(const SqlTokens& sql, SqlDialect dialect) noexcept {
-  return sql.any([&](std::size_t at) {
-    const auto [kind, text] = sql.token(at);
-    if (dialect == SqlDialect::mysql) {
-      // A dollar may also quote the body of a routine, whose question marks are its own.
-      return (text == ":" && !sql.isSymbol(at + 1, '=')) || text.starts_with('$');
-    }
-    const SqlToken next = sql.token(at + 1);
-    const bool numbered = kind == SqlToken::Kind::placeholder &&
-                          next.kind == SqlToken::Kind::word && ascii::isDigit(next.text.front());
-    return dialect == SqlDialect::sqlite &&
-           (numbered || text == ":" || text == "@" || text == "#" || text.starts_with('$'));
-  });
-}
-
-/// Drops the first statement that has a stray backslash or an unclosed quote, and all after it,
-/// since the server stops there. Reading a text with the wrong kind of quotes usually leaves one.
-void dropFromFirstMalformed(std::vector<SqlToken>& tokens) {
-  const auto malformed = [](const SqlToken& token) {
-    const std::string_view text = token.text;
+/// Leaves out the first statement that has a stray backslash or an unclosed quote, and all after
+/// it, since the server stops there. Reading a text with the wrong kind of quotes usually leaves
+/// one.
+SqlTokens beforeFirstMalformed(const SqlTokens& tokens) noexcept {
+  std::size_t lastSemicolon = 0;
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    const std::string_view text = tokens.token(at).text;
     const bool quoted = text.front() == '\'' || text.front() == '"';
-    return text == "\\" || (quoted && (text.size() < 2 || text.back() != text.front()));
-  };
-  auto end = std::ranges::find_if(tokens, malformed);
-  if (end == tokens.end()) return;
-  while (end != tokens.begin() && end->text != ";") --end;
-  tokens.erase(end, tokens.end());
+    if (text == "\\" || (quoted && (text.size() < 2 || text.back() != text.front()))) {
+      return tokens.part(0, lastSemicolon);
+    }
+    if (text == ";") lastSemicolon = at;
+  }
+  return tokens;
 }
 
-void addReading(SqlScan& scan, std::span<const SqlToken> tokens) {
-  scan.parametersInDoubt |= countPlaceholders(tokens) != scan.parameters;
+void addReading(SqlScan& scan, const SqlTokens& tokens) {
+  scan.parametersInDoubt |= countQuestionMarks(tokens) != scan.parameters;
   addAlternative(scan.effects, effectsOfTokens(tokens, SqlDialect::mysql));
 }
 
@@ -91,9 +57,9 @@ void addMysqlReadings(SqlScan& scan, std::string_view sql, bool backslashEscapes
   const std::size_t conditions =
       ascii::contains(sql, "/*") ? countConditions(sql, backslashEscapes) : 0;
   if (conditions > 0) {
-    addReading(
-        scan,
-        tokensOf({sql, SqlDialect::mysql, backslashEscapes, {.skipsConditionalComments = true}}));
+    const TokenList tokens =
+        tokensOf({sql, SqlDialect::mysql, backslashEscapes, {.skipsConditionalComments = true}});
+    addReading(scan, SqlTokens{tokens});
   }
   if (conditions > 1) {
     // A server may run some of them and skip the others.
@@ -102,9 +68,9 @@ void addMysqlReadings(SqlScan& scan, std::string_view sql, bool backslashEscapes
   }
   if (!ascii::contains(sql, "\\")) return;
   const auto addIfValid = [&](const SqlLexer& lexer) {
-    std::vector<SqlToken> tokens = tokensOf(lexer);
-    dropFromFirstMalformed(tokens);
-    if (!tokens.empty()) addReading(scan, tokens);
+    const TokenList all = tokensOf(lexer);
+    const SqlTokens valid = beforeFirstMalformed(SqlTokens{all});
+    if (valid.size() > 0) addReading(scan, valid);
   };
   if (backslashEscapes && ascii::contains(sql, "\\\"")) {
     addIfValid({sql, SqlDialect::mysql, true, {.ansiQuotes = true}});
@@ -115,47 +81,34 @@ void addMysqlReadings(SqlScan& scan, std::string_view sql, bool backslashEscapes
   }
 }
 
-/// Appends `$n`, kept apart from a word on either side.
-void appendNumbered(std::string& text, std::size_t number, std::string_view following) {
-  if (!text.empty() && SqlLexer::isWordCharacter(text.back())) text += ' ';
-  text += '$';
-  text += std::to_string(number);
-  if (!following.empty() && SqlLexer::isWordCharacter(following.front())) text += ' ';
-}
-
-/// The text with the placeholders that the driver wants, and `?` for each `??`.
-std::string rewritePlaceholders(std::string_view sql, std::span<const SqlToken> tokens,
-                                SqlDialect dialect) {
-  using enum SqlToken::Kind;
-  std::string text;
-  std::size_t copied = 0;
-  std::size_t number = 0;
-  for (const SqlToken& token : tokens) {
-    if (token.kind != placeholder && token.kind != escapedMark) continue;
-    const auto start = static_cast<std::size_t>(token.text.data() - sql.data());
-    text += sql.substr(copied, start - copied);
-    copied = start + token.text.size();
-    if (token.kind == placeholder && dialect == SqlDialect::postgresql) {
-      appendNumbered(text, ++number, sql.substr(copied));
-    } else {
-      text += '?';
-    }
-  }
-  return text += sql.substr(copied);
+SqlScan firstReading(std::string_view sql, SqlDialect dialect, bool backslashEscapes) {
+  const TokenList list = tokensOf({sql, dialect, backslashEscapes});
+  const SqlTokens tokens{list};
+  const bool postgres = dialect == SqlDialect::postgresql;
+  const bool numbered = postgres && hasNumberedPlaceholders(tokens);
+  SqlScan scan{.text = rewriteQuestionMarks(sql, tokens, postgres && !numbered),
+               .parameters = numbered ? countNumberedArguments(tokens) : countQuestionMarks(tokens),
+               .parametersInDoubt = mayNamePlaceholders(tokens, dialect),
+               .hasNul = sql.find('\0') != std::string_view::npos,
+               .mixesPlaceholders = numbered && hasQuestionMarkAsOperand(tokens),
+               .effects = effectsOfTokens(tokens, dialect)};
+  scan.runsWithoutArguments = postgres && !numbered && !scan.hasNul &&
+                              scan.effects.statements == 1 && hasOnlyJsonOperators(tokens);
+  return scan;
 }
 
 }  // namespace
 
+void refuseLongSql(std::string_view sql) {
+  if (sql.size() <= kLongestSql) [[likely]]
+    return;
+  throw UsageError{fmt::format(
+      "the SQL takes {} bytes, and the limit is {} MiB: bind its data as arguments, or split it",
+      sql.size(), kLongestSql >> 20)};
+}
+
 SqlScan scanSql(std::string_view sql, SqlDialect dialect, bool backslashEscapes) {
-  const std::vector<SqlToken> tokens = tokensOf({sql, dialect, backslashEscapes});
-  SqlScan scan{.text = rewritePlaceholders(sql, tokens, dialect),
-               .parameters = countPlaceholders(tokens),
-               .parametersInDoubt = mayNamePlaceholders(SqlTokens{tokens}, dialect),
-               .hasNul = sql.find('\0') != std::string_view::npos,
-               .effects = effectsOfTokens(tokens, dialect)};
-  if (dialect == SqlDialect::postgresql) {
-    scan.parameters = std::max(scan.parameters, highestNumbered(SqlTokens{tokens}));
-  }
+  SqlScan scan = firstReading(sql, dialect, backslashEscapes);
   if (dialect == SqlDialect::mysql) addMysqlReadings(scan, sql, backslashEscapes);
   return scan;
 }

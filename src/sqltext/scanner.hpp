@@ -52,8 +52,19 @@ struct SqlScan {
   bool parametersInDoubt = false;
   /// The text has a NUL character, which a client library would take for its end.
   bool hasNul = false;
+  /// It has PostgreSQL's `$1`, and also a `?` that cannot be an operator.
+  bool mixesPlaceholders = false;
+  /// It is one statement, each of whose question marks can only be PostgreSQL's operator. Given no
+  /// arguments, it can be sent as it was written.
+  bool runsWithoutArguments = false;
   SqlEffects effects;
 };
+
+/// The most that MySQL takes by default. MariaDB takes a quarter of it.
+inline constexpr std::size_t kLongestSql = std::size_t{64} << 20;
+
+/// Throws `UsageError` for a text of more than `kLongestSql` bytes, without reading it.
+void refuseLongSql(std::string_view sql);
 
 /// Finds the placeholders and the effects of any bytes, in linear time.
 SqlScan scanSql(std::string_view sql, SqlDialect dialect, bool backslashEscapes);

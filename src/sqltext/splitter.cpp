@@ -5,18 +5,16 @@
 namespace hads::detail {
 namespace {
 
-using TokenSpan = std::span<const SqlToken>;
-
 /// The runs of tokens between semicolons. A semicolon in parentheses, as in a rule, ends none.
-std::vector<TokenSpan> cutAtSemicolons(TokenSpan tokens) {
-  std::vector<TokenSpan> fragments;
+std::vector<SqlTokens> cutAtSemicolons(const SqlTokens& tokens) {
+  std::vector<SqlTokens> fragments;
   std::ptrdiff_t depth = 0;
   std::size_t start = 0;
   for (std::size_t at = 0; at <= tokens.size(); ++at) {
-    if (at < tokens.size() && tokens[at].text == "(") ++depth;
-    if (at < tokens.size() && tokens[at].text == ")") --depth;
-    if (at < tokens.size() && (tokens[at].text != ";" || depth > 0)) continue;
-    if (at > start) fragments.push_back(tokens.subspan(start, at - start));
+    if (tokens.isSymbol(at, '(')) ++depth;
+    if (tokens.isSymbol(at, ')')) --depth;
+    if (at < tokens.size() && (!tokens.isSymbol(at, ';') || depth > 0)) continue;
+    if (at > start) fragments.push_back(tokens.part(start, at));
     start = at + 1;
     depth = 0;
   }
@@ -57,7 +55,7 @@ std::ptrdiff_t blocksOpenedBy(const SqlTokens& sql) noexcept {
 
 class StatementSplitter {
  public:
-  StatementSplitter(TokenSpan tokens, SqlDialect dialect)
+  StatementSplitter(const SqlTokens& tokens, SqlDialect dialect)
       : fragments_{cutAtSemicolons(tokens)}, dialect_{dialect} {
     for (std::size_t index = 0; index < fragments_.size(); ++index) {
       if (mayCloseBody(index)) lastClosing_ = index;
@@ -77,7 +75,7 @@ class StatementSplitter {
         }
         afterMysqlOpening |= opens;
       } else {
-        pieces.push_back({TokenSpan{fragments_[first].begin(), fragments_[last].end()}});
+        pieces.push_back({fragments_[first].through(fragments_[last])});
       }
       first = last + 1;
     }
@@ -91,7 +89,7 @@ class StatementSplitter {
   }
 
   bool opensBody(std::size_t index) const noexcept {
-    const SqlTokens sql{fragments_[index]};
+    const SqlTokens& sql = fragments_[index];
     if (dialect_ == SqlDialect::postgresql) return opensPostgresBody(sql);
     if (dialect_ == SqlDialect::sqlite) return opensSqliteBody(sql);
     if (definesRoutine(sql) || (sql.is(0, "begin") && sql.is(1, "not"))) return true;
@@ -100,7 +98,7 @@ class StatementSplitter {
   }
 
   bool mayCloseBody(std::size_t index) const noexcept {
-    const SqlTokens sql{fragments_[index]};
+    const SqlTokens& sql = fragments_[index];
     if (bodiesAreFlat()) return sql.is(0, "end");
     // MySQL takes the body of a JavaScript routine between dollar quotes.
     return sql.any([&](std::size_t at) {
@@ -115,13 +113,12 @@ class StatementSplitter {
       for (++last; !mayCloseBody(last);) ++last;
       return last;
     }
-    std::ptrdiff_t blocks = blocksOpenedBy(SqlTokens{fragments_[first]});
-    while (blocks > 0 && last < lastClosing_)
-      blocks += blocksOpenedBy(SqlTokens{fragments_[++last]});
+    std::ptrdiff_t blocks = blocksOpenedBy(fragments_[first]);
+    while (blocks > 0 && last < lastClosing_) blocks += blocksOpenedBy(fragments_[++last]);
     return last;
   }
 
-  std::vector<TokenSpan> fragments_;
+  std::vector<SqlTokens> fragments_;
   SqlDialect dialect_;
   /// No body reaches past this fragment.
   std::size_t lastClosing_ = 0;
@@ -129,7 +126,7 @@ class StatementSplitter {
 
 }  // namespace
 
-std::vector<SqlPiece> splitStatements(std::span<const SqlToken> tokens, SqlDialect dialect) {
+std::vector<SqlPiece> splitStatements(const SqlTokens& tokens, SqlDialect dialect) {
   return StatementSplitter{tokens, dialect}.split();
 }
 

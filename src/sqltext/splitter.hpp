@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "sqltext/lexer.hpp"
@@ -10,7 +9,7 @@ namespace hads::detail {
 
 /// A statement, or the text between two semicolons where it is unknown which statement that is of.
 struct SqlPiece {
-  std::span<const SqlToken> tokens;
+  SqlTokens tokens;
   /// Whether it begins a statement. With `maybeInBody` this is a guess.
   bool beginsStatement = true;
   /// It may belong to the body of a routine or a compound statement that an earlier piece began.
@@ -21,7 +20,7 @@ struct SqlPiece {
 ///
 /// On PostgreSQL and SQLite the end of a body is certain. On MySQL, BEGIN and END are also valid
 /// names, and only the server's parser can tell which they are.
-std::vector<SqlPiece> splitStatements(std::span<const SqlToken> tokens, SqlDialect dialect);
+std::vector<SqlPiece> splitStatements(const SqlTokens& tokens, SqlDialect dialect);
 
 /// Whether the statement is one of MariaDB's compound statements, such as BEGIN NOT ATOMIC or IF.
 bool isCompoundStatement(const SqlTokens& statement) noexcept;

@@ -1,22 +1,54 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "sqltext/lexer.hpp"
 
 namespace hads::detail {
 
+/// All the tokens of a text, but for comments. A long text has millions, so each takes 8 bytes.
+struct TokenList {
+  struct Entry {
+    std::uint64_t start : 30;
+    std::uint64_t size : 30;
+    std::uint64_t kind : 4;
+  };
+
+  /// Where the first token starts.
+  const char* text = nullptr;
+  std::vector<Entry> entries{};
+};
+
+/// Throws `UsageError` for a text of a gigabyte or more.
+TokenList tokensOf(SqlLexer lexer);
+
 /// A run of tokens without comments, to be asked about by position. A position past either end
 /// holds an empty token, so a question can look at a token's neighbours without checking bounds.
 class SqlTokens {
  public:
-  explicit SqlTokens(std::span<const SqlToken> tokens) noexcept : tokens_{tokens} {}
+  explicit SqlTokens(const TokenList& list) noexcept : text_{list.text}, tokens_{list.entries} {}
 
   std::size_t size() const noexcept { return tokens_.size(); }
   SqlToken token(std::size_t at) const noexcept {
-    return at < tokens_.size() ? tokens_[at] : SqlToken{};
+    if (at >= tokens_.size()) return {};
+    const TokenList::Entry entry = tokens_[at];
+    return {static_cast<SqlToken::Kind>(entry.kind), {text_ + entry.start, entry.size}};
+  }
+  /// The tokens from position `first` up to, but without, position `end`.
+  SqlTokens part(std::size_t first, std::size_t end) const noexcept {
+    SqlTokens part = *this;
+    part.tokens_ = tokens_.subspan(first, end - first);
+    return part;
+  }
+  /// These tokens and the ones that follow, up to the end of a later run of the same list.
+  SqlTokens through(const SqlTokens& last) const noexcept {
+    SqlTokens both = *this;
+    both.tokens_ = {tokens_.data(), last.tokens_.data() + last.tokens_.size()};
+    return both;
   }
 
   /// Whether the token is one of `words`, a list as for `isOneOf`.
@@ -61,7 +93,8 @@ class SqlTokens {
   }
 
  private:
-  std::span<const SqlToken> tokens_;
+  const char* text_;
+  std::span<const TokenList::Entry> tokens_;
 };
 
 }  // namespace hads::detail

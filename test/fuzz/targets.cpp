@@ -12,12 +12,16 @@
 #include "config/recipe.hpp"
 #include "control/reply.hpp"
 #include "drivers/built_in.hpp"
+#include "drivers/mariadb/errors.hpp"
+#include "drivers/sqlite/result_codes.hpp"
 #include "endpoint/expansion.hpp"
 #include "endpoint/host_list.hpp"
 #include "endpoint/url.hpp"
+#include "hads/list.hpp"
 #include "listeners/dns/service.hpp"
 #include "listeners/table.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
+#include "session/lists.hpp"
 #include "sqltext/scanner.hpp"
 
 namespace hads::fuzz {
@@ -161,6 +165,59 @@ void placeholders(std::string_view input) {
   }
 }
 
+template <class Element>
+void readAsArray(std::string_view input) {
+  using Elements = std::vector<std::optional<Element>>;
+  const std::optional<Elements> read = fromValue<Elements>(Value::text(input));
+  if (read) expect(fromValue<Elements>(toValue(*read)) == read, "an array reads back");
+}
+
+void arrays(std::string_view input) {
+  readAsArray<bool>(input);
+  readAsArray<std::int64_t>(input);
+  readAsArray<Bytes>(input);
+  readAsArray<Date>(input);
+  fromValue<std::vector<float>>(Value::text(input));
+  fromValue<std::vector<Timestamp>>(Value::text(input));
+  if (ascii::contains(input, {"\0", 1})) return;
+  readAsArray<std::string>(input);
+  const std::vector<std::string> twice(2, std::string{input});
+  expect(fromValue<std::vector<std::string>>(toValue(twice)) == twice, "any text is one element");
+}
+
+void lists(std::string_view input) {
+  const List list{std::vector<std::string>(input.size() % 4, "item")};
+  const std::array values{toValue(list), Value::integer(1)};
+  for (const SqlDialect dialect : {SqlDialect::sqlite, SqlDialect::postgresql, SqlDialect::mysql}) {
+    std::optional<ExpandedStatement> expanded;
+    try {
+      expanded = expandLists(input, values, dialect, false);
+    } catch (const UsageError&) {
+      continue;
+    }
+    expect(!needExpansion(expanded->values, dialect), "no list is left");
+    const SqlScan before = scanSql(input, dialect, false);
+    const SqlScan after = scanSql(expanded->sql, dialect, false);
+    expect(after.parameters + values.size() == before.parameters + expanded->values.size(),
+           "each added value has a placeholder");
+  }
+}
+
+void errorMessages(std::string_view input) {
+  const auto expectWithin = [input](const SqlError::Details& details) {
+    expect(details.constraint.size() + details.table.size() + details.column.size() <= input.size(),
+           "the names are parts of the message");
+  };
+  for (const unsigned code : {1048U, 1062U, 1364U, 1366U, 1452U, 3819U, 4025U}) {
+    for (const auto flavour : {mariadb::Flavour::mariadb, mariadb::Flavour::mysql}) {
+      expectWithin(mariadb::detailsOf({code, "23000", std::string{input}}, flavour));
+    }
+  }
+  // SQLite's codes for a failed check, a duplicate, and a value of the wrong type.
+  for (const int code : {275, 2067, 3091})
+    expectWithin(sqlite::errorFor(code, input, "").details());
+}
+
 void token(std::string_view input) {
   for (const char* scheme : {"sqlite", "postgresql", "mysql"}) {
     std::string_view wanted = input;
@@ -198,6 +255,9 @@ constexpr auto kTargets = std::to_array<Target>({
     {"dns", dnsAnswer},
     {"znode", znode},
     {"placeholders", placeholders},
+    {"arrays", arrays},
+    {"lists", lists},
+    {"errors", errorMessages},
     {"token", token},
     {"control", controlMessage},
 });

@@ -165,7 +165,12 @@ ServerError Channel::takeError(const char* libraryMessage, unsigned libraryCode)
 }
 
 void Channel::raise(const ServerError& error) const {
-  throw SqlError{error.message, kindOf(error, flavour_), error.state, static_cast<int>(error.code)};
+  throw SqlError{error.message,
+                 kindOf(error, flavour_),
+                 error.state,
+                 static_cast<int>(error.code),
+                 {},
+                 detailsOf(error, flavour_)};
 }
 
 void Channel::fail(std::string_view sql) {

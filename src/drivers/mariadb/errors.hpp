@@ -31,6 +31,10 @@ struct ServerError {
 /// `other`. Only the kinds of violated constraints go by the number alone.
 SqlErrorKind kindOf(const ServerError& error, Flavour flavour) noexcept;
 
+/// The names that the message gives. The protocol has no fields for them, and only the English
+/// messages are understood.
+SqlError::Details detailsOf(const ServerError& error, Flavour flavour);
+
 /// Whether a server sends this number just before it closes the connection.
 bool mayEndLink(unsigned code, Flavour flavour) noexcept;
 

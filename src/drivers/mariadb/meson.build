@@ -5,6 +5,7 @@ if mariadb_dep.found()
     'channel.cpp',
     'dial.cpp',
     'driver.cpp',
+    'error_details.cpp',
     'error_packet.cpp',
     'errors.cpp',
     'io_scope.cpp',

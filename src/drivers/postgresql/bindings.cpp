@@ -2,19 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <charconv>
-#include <iterator>
 #include <utility>
 
 #include "drivers/postgresql/type_ids.hpp"
 #include "hads/error.hpp"
+#include "sqltext/postgres_spelling.hpp"
 
 namespace hads::detail::pg {
 namespace {
-
-constexpr Date kEarliestDay{std::chrono::year::min() / 1 / 1};
-constexpr Date kLatestDay{std::chrono::year::max() / 12 / 31};
 
 /// A value gets the type that it would have as a literal. A timestamp is left to the server:
 /// declared as either kind, it would be shifted by the session's zone on its way into the other.
@@ -40,72 +35,6 @@ Oid declaredType(const Value& value, ParameterUse use) noexcept {
     }
     default:
       return use == ParameterUse::anyType ? oid::kText : oid::kInferred;
-  }
-}
-
-/// The day of a date or a timestamp; `Date::min()` and `Date::max()` stand for the infinities.
-Date dayOf(const Value& value) noexcept {
-  if (value.type() == Type::date) return value.asDate();
-  if (value.asTimestamp() == Timestamp::min()) return Date::min();
-  if (value.asTimestamp() == Timestamp::max()) return Date::max();
-  const auto count = value.asTimestamp().time_since_epoch().count();
-  constexpr auto kPerDay = Time{std::chrono::days{1}}.count();
-  return Date{std::chrono::days{count / kPerDay - (count % kPerDay < 0 ? 1 : 0)}};
-}
-
-const char* whyNotBindable(const Value& value) noexcept {
-  if (value.hasText()) {
-    if (value.asText().size() >= std::size_t{1} << 30) return "a gigabyte or more in one value";
-    const bool hasNul =
-        value.type() != Type::bytes && value.asText().find('\0') != std::string::npos;
-    return hasNul ? "a NUL character in text; bind it as bytes" : nullptr;
-  }
-  if (value.type() != Type::date && value.type() != Type::timestamp) return nullptr;
-  const Date day = dayOf(value);
-  const bool infinite = day == Date::min() || day == Date::max();
-  return infinite || (day >= kEarliestDay && day <= kLatestDay) ? nullptr : "a year beyond 32767";
-}
-
-template <class Number>
-void appendNumber(std::string& out, Number number) {
-  std::array<char, 32> digits;
-  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-}
-
-void appendMoment(std::string& out, const Value& value) {
-  const Date day = dayOf(value);
-  if (day == Date::min() || day == Date::max()) {
-    out += day == Date::min() ? "-infinity" : "infinity";
-    return;
-  }
-  const std::chrono::year_month_day civil{day};
-  const int year{civil.year()};
-  fmt::format_to(std::back_inserter(out), "{:04}-{:02}-{:02}", year > 0 ? year : 1 - year,
-                 unsigned{civil.month()}, unsigned{civil.day()});
-  if (value.type() == Type::timestamp) {
-    out.append(" ").append(toString(Value::time(value.asTimestamp() - day))).append("+00");
-  }
-  if (year <= 0) out += " BC";
-}
-
-void appendSpelling(std::string& out, const Value& value) {
-  switch (value.type()) {
-    case Type::integer:
-      appendNumber(out, value.asInteger());
-      break;
-    case Type::real:
-      appendNumber(out, value.asReal());
-      break;
-    case Type::text:
-    case Type::decimal:
-      out += value.asText();
-      break;
-    case Type::date:
-    case Type::timestamp:
-      appendMoment(out, value);
-      break;
-    default:
-      out += toString(value);
   }
 }
 

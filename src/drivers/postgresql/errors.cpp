@@ -162,7 +162,12 @@ SqlError toSqlError(const PGresult* report) {
     if (code == known) kind = itsKind;
   }
   if (isServerFault(report, code)) kind = SqlErrorKind::serverFault;
-  return SqlError{messageOf(report), kind, std::string{code}};
+  const auto field = [report](int name) { return std::string{fieldOf(report, name)}; };
+  SqlError::Details details{.constraint = field(PG_DIAG_CONSTRAINT_NAME),
+                            .table = field(PG_DIAG_TABLE_NAME),
+                            .column = field(PG_DIAG_COLUMN_NAME),
+                            .detail = field(PG_DIAG_MESSAGE_DETAIL)};
+  return SqlError{messageOf(report), kind, std::string{code}, 0, {}, std::move(details)};
 }
 
 OutcomeUnknown toOutcomeUnknown(const PGresult* report) {

@@ -5,9 +5,10 @@
 #include <charconv>
 #include <optional>
 
-#include "base/ascii.hpp"
 #include "drivers/postgresql/binary_cell.hpp"
 #include "drivers/postgresql/type_ids.hpp"
+#include "sqltext/postgres_moments.hpp"
+#include "sqltext/postgres_spelling.hpp"
 
 namespace hads::detail::pg {
 namespace {
@@ -62,78 +63,6 @@ Column describeColumn(const char* name, Oid id) {
   }
   return {name, Type::text, std::to_string(id)};
 }
-
-/// Reads the ISO spelling of dates and times: `2024-02-29 13:05:00.25+05:30 BC`.
-class MomentParser {
- public:
-  explicit MomentParser(std::string_view text) noexcept : rest_{text} {}
-
-  std::optional<Value> date() noexcept {
-    if (rest_ == "infinity") return Value::date(Date::max());
-    if (rest_ == "-infinity") return Value::date(Date::min());
-    return whole(Value::date(day()));
-  }
-
-  std::optional<Value> time() noexcept { return whole(Value::time(clock())); }
-
-  std::optional<Value> timestamp() noexcept {
-    if (rest_ == "infinity") return Value::timestamp(Timestamp::max());
-    if (rest_ == "-infinity") return Value::timestamp(Timestamp::min());
-    Timestamp moment = day();
-    sound_ &= take(' ');
-    moment += clock();
-    if (take('+')) moment -= clock();
-    if (take('-')) moment += clock();
-    return whole(Value::timestamp(moment));
-  }
-
- private:
-  std::optional<Value> whole(Value value) const noexcept {
-    return sound_ && rest_.empty() ? std::optional{value} : std::nullopt;
-  }
-
-  bool take(char c) noexcept {
-    if (!rest_.starts_with(c)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  int number(std::size_t least, std::size_t most) noexcept {
-    int value = 0;
-    std::size_t count = 0;
-    for (; count < std::min(most, rest_.size()) && ascii::isDigit(rest_[count]); ++count) {
-      value = value * 10 + (rest_[count] - '0');
-    }
-    rest_.remove_prefix(count);
-    sound_ &= count >= least;
-    return value;
-  }
-
-  Date day() noexcept {
-    const bool beforeChrist = rest_.ends_with(" BC");
-    if (beforeChrist) rest_.remove_suffix(3);
-    const int year = number(4, 5);
-    const int month = take('-') ? number(2, 2) : 0;
-    const int dayOfMonth = take('-') ? number(2, 2) : 0;
-    const auto civil = std::chrono::year{beforeChrist ? 1 - year : year} / month / dayOfMonth;
-    sound_ &= year <= int{std::chrono::year::max()} && civil.ok();
-    return sound_ ? Date{civil} : Date{};
-  }
-
-  Time clock() noexcept {
-    Time time = std::chrono::hours{number(2, 2)};
-    if (take(':')) time += std::chrono::minutes{number(2, 2)};
-    if (take(':')) time += std::chrono::seconds{number(2, 2)};
-    if (!take('.')) return time;
-    const std::size_t before = rest_.size();
-    Time fraction{number(1, 6)};
-    for (std::size_t digits = before - rest_.size(); digits < 6; ++digits) fraction *= 10;
-    return time + fraction;
-  }
-
-  std::string_view rest_;
-  bool sound_ = true;
-};
 
 template <class Number>
 Value numberCell(std::string_view text) noexcept {
@@ -195,12 +124,13 @@ void addFarTimestampTz(std::string_view text, ResultWriter& out) {
   }
 }
 
-void addEscapedBytes(const char* escaped, ResultWriter& out) {
-  std::size_t size = 0;
-  const std::unique_ptr<unsigned char, decltype(&PQfreemem)> bytes{
-      PQunescapeBytea(reinterpret_cast<const unsigned char*>(escaped), &size), PQfreemem};
-  if (!bytes) throw std::bad_alloc{};
-  out.add(Value::bytes(std::as_bytes(std::span{bytes.get(), size})));
+/// Decodes them in their final place, which saves a copy of what may be very large.
+void addEscapedBytes(std::string_view text, ResultWriter& out) {
+  if (const auto size = byteaSize(text)) {
+    decodeBytea(text, WriterAccess::cellsOf(out).addBytes(*size));
+  } else {
+    out.add(Value::text(text));
+  }
 }
 
 bool changesRows(std::string_view tag) noexcept {
@@ -260,7 +190,7 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
       } else if (binary) {
         addBinaryCell(types_[column], text, out);
       } else if (types_[column] == oid::kBytea) {
-        addEscapedBytes(cell, out);
+        addEscapedBytes(text, out);
       } else if (types_[column] == oid::kTimestampTz && isFarFuture(text)) {
         addFarTimestampTz(text, out);
       } else {
@@ -272,16 +202,23 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
   return size;
 }
 
-BinaryFitness binaryFitnessOf(PGresult* result) noexcept {
-  // The columns of any other command, such as FETCH, are not fixed by its plan.
-  const std::string_view tag = PQcmdStatus(result);
-  BinaryFitness fitness{.fits = tag.starts_with("SELECT ") || changesRows(tag)};
-  for (int column = 0; column < PQnfields(result); ++column) {
-    const Oid type = PQftype(result, column);
+BinaryFitness binaryFitnessOfColumns(const PGresult* description) noexcept {
+  BinaryFitness fitness{.fits = true};
+  for (int column = 0; column < PQnfields(description); ++column) {
+    const Oid type = PQftype(description, column);
     fitness.fits &= hasKnownBinaryForm(type);
     fitness.hasFloats |= type == oid::kFloat4 || type == oid::kFloat8;
     fitness.hasDates |= type == oid::kDate || type == oid::kTimestamp || type == oid::kTimestampTz;
+    fitness.hasBytes |= type == oid::kBytea;
   }
+  return fitness;
+}
+
+BinaryFitness binaryFitnessOf(PGresult* result) noexcept {
+  BinaryFitness fitness = binaryFitnessOfColumns(result);
+  // The columns of any other command, such as FETCH, are not fixed by its plan.
+  const std::string_view tag = PQcmdStatus(result);
+  fitness.fits &= tag.starts_with("SELECT ") || changesRows(tag);
   return fitness;
 }
 

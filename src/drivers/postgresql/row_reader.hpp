@@ -38,7 +38,11 @@ struct BinaryFitness {
   // The text of these types depends on settings, which the binary format ignores.
   bool hasFloats = false;
   bool hasDates = false;
+  /// As text, these take twice their size.
+  bool hasBytes = false;
 };
+/// For a description of a query, which has no command tag.
+BinaryFitness binaryFitnessOfColumns(const PGresult* description) noexcept;
 BinaryFitness binaryFitnessOf(PGresult* result) noexcept;
 
 /// The bytes in all cells of a result.

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
 #include "base/ascii.hpp"
-#include "sqltext/tokens.hpp"
+#include "sqltext/placeholders.hpp"
 
 namespace hads::detail::pg {
 namespace {
@@ -19,15 +18,6 @@ constexpr std::string_view kBeforeExpression =
 constexpr std::string_view kTakeAnyType =
     "concat concat_ws format count num_nulls num_nonnulls json_build_array json_build_object "
     "jsonb_build_array jsonb_build_object";
-
-/// The `n` of a token `$n`. Zero for any other token.
-std::size_t placeholderNumber(const SqlToken& token) noexcept {
-  std::size_t number = 0;
-  if (token.kind == SqlToken::Kind::word && token.text.starts_with('$')) {
-    std::from_chars(token.text.begin() + 1, token.text.end(), number);
-  }
-  return number <= kMostParameters ? number : 0;
-}
 
 bool hasRelativeTime(std::string_view literal) noexcept {
   while (!literal.empty()) {
@@ -50,7 +40,7 @@ class UseFinder {
     for (std::size_t at = 0; at < sql_.size(); ++at) {
       follow(at);
       const std::size_t number = placeholderNumber(sql_.token(at));
-      if (number == 0) continue;
+      if (number == 0 || number > kMostParameters) continue;
       found.resize(std::max(found.size(), number));
       std::optional<ParameterUse>& use = found[number - 1];
       use = !use || *use == useAt(at) ? useAt(at) : ParameterUse::other;
@@ -144,14 +134,14 @@ class UseFinder {
 }  // namespace
 
 SqlTraits traitsOf(std::string_view text, bool backslashEscapes) {
-  const std::vector<SqlToken> tokens = tokensOf({text, SqlDialect::postgresql, backslashEscapes});
+  const TokenList tokens = tokensOf({text, SqlDialect::postgresql, backslashEscapes});
   const SqlTokens sql{tokens};
   SqlTraits traits;
   if (ascii::contains(text, "$")) traits.parameters = UseFinder{sql}.run();
-  for (std::size_t at = 0; at < tokens.size(); ++at) {
-    if (tokens[at].kind == SqlToken::Kind::string) {
+  for (std::size_t at = 0; at < sql.size(); ++at) {
+    if (sql.token(at).kind == SqlToken::Kind::string) {
       traits.hasLiteral = true;
-      traits.namesRelativeTime |= hasRelativeTime(tokens[at].text);
+      traits.namesRelativeTime |= hasRelativeTime(sql.token(at).text);
     }
     // What `= NULL` means depends on transform_null_equals.
     traits.hasLiteral |=
@@ -161,6 +151,18 @@ SqlTraits traitsOf(std::string_view text, bool backslashEscapes) {
     traits.hasExecute |= sql.is(at, "execute");
   }
   return traits;
+}
+
+Foresight foresightFor(std::string_view sql) noexcept {
+  using enum SqlToken::Kind;
+  SqlLexer lexer{sql, SqlDialect::postgresql, false};
+  SqlToken token = lexer.next();
+  while (token.kind == comment || token.text == "(") token = lexer.next();
+  if (!isOneOf(token, "select with table values")) return Foresight::none;
+  for (; token.kind != end; token = lexer.next()) {
+    if (isOneOf(token, "bytea decode convert_to lo_get")) return Foresight::beforeRun;
+  }
+  return Foresight::beforeRows;
 }
 
 bool mentions(std::string_view sql, std::string_view word) noexcept {

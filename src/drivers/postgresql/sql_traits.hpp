@@ -41,6 +41,17 @@ constexpr std::size_t kMostParameters = 65535;
 
 SqlTraits traitsOf(std::string_view text, bool backslashEscapes);
 
+/// How early the driver needs the columns of a statement that it has not run before.
+enum class Foresight {
+  none,
+  /// A query, whose rows may be large. Its columns can be asked for in the same round trip.
+  beforeRows,
+  /// A query that names the type `bytea` or a function that makes one. It is worth a round trip to
+  /// learn whether its rows can come in binary.
+  beforeRun,
+};
+Foresight foresightFor(std::string_view sql) noexcept;
+
 /// Whether `word`, given in lower case, is anywhere in the text, in any case.
 bool mentions(std::string_view sql, std::string_view word) noexcept;
 

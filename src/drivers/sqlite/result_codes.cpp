@@ -3,7 +3,6 @@
 #include <sqlite3.h>
 
 #include <string>
-#include <vector>
 
 #include "base/ascii.hpp"
 #include "sqltext/tokens.hpp"
@@ -88,16 +87,46 @@ Refusal classify(int code, std::string_view message) {
   }
 }
 
+/// `t.a`, or `t.a, t.b` for a key of several columns.
+SqlError::Details namesIn(std::string_view columns) {
+  const std::size_t dot = columns.find('.');
+  if (dot == std::string_view::npos) return {};
+  const std::string table{columns.substr(0, dot)};
+  if (ascii::contains(columns, ", " + table + ".")) return {.table = table};
+  return {.table = table, .column = std::string{columns.substr(dot + 1)}};
+}
+
+/// SQLite gives names only in its messages, such as `NOT NULL constraint failed: t.a`.
+SqlError::Details detailsOf(int code, std::string_view message) {
+  const auto after = [message](std::string_view lead) {
+    const std::size_t at = message.find(lead);
+    return at == std::string_view::npos ? std::string_view{} : message.substr(at + lead.size());
+  };
+  // A trigger's RAISE can say anything.
+  if ((code & 0xff) != SQLITE_CONSTRAINT || code == SQLITE_CONSTRAINT_TRIGGER) return {};
+  if (message.starts_with("cannot store ")) return namesIn(after(" column "));
+  const std::string_view what = after(" constraint failed: ");
+  if (code == SQLITE_CONSTRAINT_CHECK) {
+    // For a check without a name, it gives the expression.
+    if (ascii::isWord(what, "_")) return {.constraint = std::string{what}};
+    return {.detail = std::string{what}};
+  }
+  constexpr std::string_view kIndex = "index '";
+  if (!what.starts_with(kIndex)) return namesIn(what);
+  return {.constraint = std::string{what.substr(kIndex.size(), what.size() - kIndex.size() - 1)}};
+}
+
 }  // namespace
 
 SqlError errorFor(int code, std::string_view message, std::string_view sql) {
   Refusal refusal = classify(code, message);
   if (refusal.kind == SqlErrorKind::serverFault && opensAnotherFile(sql)) refusal = {};
-  return SqlError{std::string{message}, refusal.kind, refusal.sqlState, code};
+  return SqlError{std::string{message},    refusal.kind, refusal.sqlState, code, {},
+                  detailsOf(code, message)};
 }
 
 bool opensAnotherFile(std::string_view sql) {
-  const std::vector<SqlToken> tokens = tokensOf({sql, SqlDialect::sqlite, false});
+  const TokenList tokens = tokensOf({sql, SqlDialect::sqlite, false});
   const SqlTokens statement{tokens};
   return statement.is(0, "attach") || (statement.is(0, "vacuum") && statement.has("into"));
 }

@@ -44,6 +44,15 @@ TEST_CASE_FIXTURE(Twins, "when a hedge wins on the first statement, the work goe
   CHECK(eventually([&] { return sleepers() == 0; }));
 }
 
+TEST_CASE_FIXTURE(Twins, "a hedge carries the statement's lists and arrays") {
+  HighAvailableDataSource db{config};
+  awaitPools(db);
+  const std::string sql = kSlowOn + std::string{" WHERE 2 IN (?) AND 3 = ANY(?)"};
+  CHECK(db.read([&](Connection& c) {
+    return c.queryOne<std::string>(sql, "a", kForGood, List{std::vector{1, 2}}, std::vector{3});
+  }) == "b");
+}
+
 TEST_CASE_FIXTURE(Twins, "when it wins on a later statement, the work runs again, on one node") {
   HighAvailableDataSource db{config};
   awaitPools(db);

@@ -102,5 +102,20 @@ DATABASE_TEST(anyDatabase, "a database's own placeholders take the arguments in 
   }
 }
 
+DATABASE_TEST(anyDatabase, "a text of more than 64 MiB is refused by every call") {
+  std::string sql = "SELECT 1 WHERE 1 IN (?)";
+  sql.resize((std::size_t{64} << 20) + 1, ' ');
+  Connection c = db.connect();
+  const auto refusal = doctest::Contains{"the limit is 64 MiB"};
+  CHECK_THROWS_WITH_AS(c.query(sql, 1), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.query(sql, List{std::vector{1}}), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.stream(sql, 1).close(), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.prepare(sql).execute(1), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.insert(GeneratedKey{"id"}, sql, 1), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.executeBatch(sql, std::vector{1}), refusal, UsageError);
+  CHECK_THROWS_WITH_AS(c.executeScript(sql), refusal, UsageError);
+  CHECK(c.queryOne<int>("SELECT 1") == 1);
+}
+
 }  // namespace
 }  // namespace hads::test
