@@ -15,7 +15,7 @@ struct Section {
   void (*run)();
 };
 
-constexpr std::array<Section, 10> kSections{{
+constexpr std::array<Section, 11> kSections{{
     {"borrow", hads::bench::borrowSection},
     {"selectors", hads::bench::selectorsSection},
     {"nodes", hads::bench::nodesSection},
@@ -24,6 +24,7 @@ constexpr std::array<Section, 10> kSections{{
     {"contention", hads::bench::contentionSection},
     {"idle", hads::bench::idleSection},
     {"stream", hads::bench::streamSection},
+    {"bytes", hads::bench::bytesSection},
     {"batch", hads::bench::batchSection},
     {"zookeeper", hads::bench::zookeeperSection},
 }};

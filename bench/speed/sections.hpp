@@ -12,6 +12,7 @@ void rowsSection();
 void contentionSection();
 void idleSection();
 void streamSection();
+void bytesSection();
 void batchSection();
 void zookeeperSection();
 

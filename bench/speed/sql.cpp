@@ -8,6 +8,7 @@
 #include "common/measure.hpp"
 #include "common/report.hpp"
 #include "common/setup.hpp"
+#include "hads/data_source.hpp"
 #include "raw_clients.hpp"
 #include "sections.hpp"
 #include "support/relay.hpp"
@@ -177,6 +178,37 @@ void streamSection() {
     const double million = peakWhileStreaming(*shop.db, product, 1'000'000);
     const double tenMillion = peakWhileStreaming(*shop.db, product, 10'000'000);
     compare(product.name, tenMillion, "one million", million, kMebibytes, atMostTimes(1));
+  }
+}
+
+void bytesSection() {
+  printHeading("Reading 200 MB of bytes from PostgreSQL",
+               "The growth of the process's resident memory, on a statement's first run.");
+  beginComparisons();
+  const Shop shop{kProducts[0], 0};
+  shop.db->getConnection().execute("CREATE TABLE files (words text, bytes bytea)");
+  const auto growth = [&](std::string_view column) {
+    PooledDataSource fresh{serverNode(shop.server->url()), {}, {.log = {}}};
+    Connection connection = fresh.getConnection();
+    malloc_trim(0);
+    test::writeFile("/proc/self/clear_refs", "5");
+    const double before = processStatus("VmHWM");
+    std::size_t size = 0;
+    for (const Row& row : connection.query(fmt::format("SELECT {} FROM files", column)))
+      size += row.get<std::string_view>(0).size();
+    require(size == 200'000'000, "all of the data");
+    return 1024 * (processStatus("VmHWM") - before);
+  };
+  for (const int rows : {20'000, 1}) {
+    shop.db->getConnection().executeScript(
+        fmt::format("TRUNCATE files; INSERT INTO files SELECT x, x::bytea FROM "
+                    "repeat('x', 200000000 / {0}) x, generate_series(1, {0})",
+                    rows));
+    const double text = growth("words");
+    const std::string work = rows == 1 ? "one value" : "20,000 rows";
+    compare(work, growth("bytes"), "text", text, kMebibytes, rows == 1 ? Target{} : atMostTimes(1));
+    compare(work + ", cast to bytea", growth("bytes::bytea"), "text", text, kMebibytes,
+            atMostTimes(1));
   }
 }
 

@@ -56,12 +56,24 @@ Query::~Query() {
 }
 
 void Query::execute(std::span<const Value> parameters, ResultWriter& out, Waiter& waiter) {
-  reader_.write(run(parameters, waiter).get(), out);
+  Result result = open(parameters, Delivery::rowByRowIfSmaller, waiter);
+  if (PQresultStatus(result.get()) == PGRES_SINGLE_TUPLE) {
+    reader_.begin(result.get(), out);
+    for (; PQresultStatus(result.get()) == PGRES_SINGLE_TUPLE; result = wire_.next(waiter)) {
+      reader_.addRows(result.get(), out);
+      wire_.noteReceived(reader_.largestRow());
+    }
+    conclude(result.get(), waiter);
+    out.addAffected(affectedBy(result.get()));
+    return;
+  }
+  conclude(result.get(), waiter);
+  reader_.write(result.get(), out);
   wire_.noteReceived(reader_.largestRow());
 }
 
 Result Query::run(std::span<const Value> parameters, Waiter& waiter) {
-  Result result = open(parameters, false, waiter);
+  Result result = open(parameters, Delivery::whole, waiter);
   conclude(result.get(), waiter);
   return result;
 }
@@ -75,21 +87,34 @@ void Query::conclude(PGresult* last, Waiter& waiter) {
 }
 
 bool Query::wantsBinary(const Plan& plan) const noexcept {
-  // The first result came as text. Later ones must not differ from what text would give.
+  // A result must not differ from what text would give.
   return plan.binary && plan.binary->fits && !(plan.binary->hasFloats && backend_.mayRoundFloats) &&
          (!plan.binary->hasDates || wire_.reported("DateStyle").starts_with("ISO"));
 }
 
-Result Query::open(std::span<const Value> parameters, bool rowByRow, Waiter& waiter) {
+bool Query::getsBytesAsText(const Attempt& attempt) const noexcept {
+  const Plan& plan = plans_.front();
+  // With `beforeRows`, the run was sent before its columns were known.
+  return plan.binary && plan.binary->hasBytes &&
+         (attempt.foresight == Foresight::beforeRows || !wantsBinary(plan));
+}
+
+Result Query::open(std::span<const Value> parameters, Delivery delivery, Waiter& waiter) {
   requireBindable(parameters);
   if (setsParserSetting_) backend_.plans.noteSettingChange();
   // The loop ends, because each recovery removes its own cause: a retired plan or a reused one.
   for (;;) {
     Attempt attempt = planAttempt(parameters);
+    if (delivery != Delivery::whole && !attempt.reuses) attempt.foresight = foresightFor(sql_);
     backend_.bindings.assign(parameters);
     sendAttempt(attempt, waiter);
-    if (passPreliminaries(attempt, waiter)) {
-      if (rowByRow) wire_.queued(PQsetSingleRowMode(wire_.get()));
+    const bool passed = passPreliminaries(attempt, waiter);
+    if (attempt.foresight == Foresight::beforeRun) sendRun(attempt, waiter);
+    if (passed) {
+      if (delivery == Delivery::rowByRow ||
+          (delivery == Delivery::rowByRowIfSmaller && getsBytesAsText(attempt))) {
+        wire_.queued(PQsetSingleRowMode(wire_.get()));
+      }
       if (Result first = wire_.next(waiter)) return first;
     }
     recover(attempt, wire_.finish(waiter).get(), waiter);
@@ -122,9 +147,9 @@ Query::Attempt Query::planAttempt(std::span<const Value> parameters) {
   attempt.checks = attempt.reuses && traits_.hasStar && reader_.hasSeenColumns() &&
                    plan.usedIn != wire_.transactionNumber() &&
                    wire_.transactionState() == TransactionState::open;
+  if (!attempt.reuses) plan.binary.reset();
   if (reusable_ && !attempt.reuses) {
     attempt.newPlan = backend_.plans.add();
-    plan.binary.reset();
     plan.name = backend_.plans.nameOf(attempt.newPlan);
   }
   return attempt;
@@ -134,7 +159,7 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
   PGconn* const connection = wire_.get();
   const Bindings& bound = backend_.bindings;
   const Plan& plan = plans_.front();
-  wire_.start(!attempt.prelude.empty() || attempt.checks || attempt.newPlan != 0);
+  wire_.start(!attempt.prelude.empty() || attempt.checks || attempt.prepares());
   for (const std::string& command : attempt.prelude.lasting) wire_.queue(command);
   for (const std::string& command : attempt.prelude.local) wire_.queue(command);
   if (attempt.checks) {
@@ -145,11 +170,25 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
     wire_.queue("RELEASE hads_plan");
   }
   wire_.noteQueued(bound.size() + (attempt.reuses ? 0 : sql_.size()));
-  if (attempt.newPlan != 0) {
+  if (attempt.prepares()) {
     wire_.queued(PQsendPrepare(connection, plan.name.c_str(), sql_.c_str(), bound.count(),
                                plan.signature.data()));
   }
-  if (reusable_) {
+  if (attempt.foresight != Foresight::none) {
+    wire_.queued(PQsendDescribePrepared(connection, plan.name.c_str()));
+  }
+  if (attempt.foresight == Foresight::beforeRun) {
+    wire_.sendPart(waiter);
+  } else {
+    sendRun(attempt, waiter);
+  }
+}
+
+void Query::sendRun(const Attempt& attempt, Waiter& waiter) {
+  PGconn* const connection = wire_.get();
+  const Bindings& bound = backend_.bindings;
+  const Plan& plan = plans_.front();
+  if (reusable_ || attempt.prepares()) {
     wire_.queued(PQsendQueryPrepared(connection, plan.name.c_str(), bound.count(), bound.values(),
                                      bound.lengths(), bound.formats(), wantsBinary(plan) ? 1 : 0));
   } else {
@@ -169,9 +208,14 @@ bool Query::passPreliminaries(Attempt& attempt, Waiter& waiter) {
   if (attempt.checks && !wire_.skip(3, waiter)) return false;
 
   attempt.reached = Step::prepare;
-  if (attempt.newPlan != 0) {
+  if (attempt.prepares()) {
     if (!wire_.skip(1, waiter)) return false;
     plans_.front().id = attempt.newPlan;
+  }
+  if (attempt.foresight != Foresight::none) {
+    const Result description = wire_.next(waiter);
+    if (!description || !wire_.skip(1, waiter)) return false;
+    plans_.front().binary = binaryFitnessOfColumns(description.get());
   }
   attempt.reached = Step::execute;
   plans_.front().usedIn = wire_.transactionNumber();
@@ -218,7 +262,7 @@ std::uint64_t Query::executeBatch(std::span<const Value> parameters, std::size_t
 }
 
 void Query::openStream(std::span<const Value> parameters, Waiter& waiter) {
-  ahead_ = open(parameters, true, waiter);
+  ahead_ = open(parameters, Delivery::rowByRow, waiter);
 }
 
 bool Query::fetch(ResultWriter& out, Waiter& waiter) {

@@ -10,9 +10,10 @@
 
 namespace hads::detail::pg {
 
-/// A statement that costs one round trip each time, the first included. If it is reusable it has
-/// a plan on the server for each combination of parameter types that it has met. It replaces a plan
-/// that a change of schema or settings may have made wrong.
+/// A statement that costs one round trip each time, the first included unless its `Foresight` asks
+/// for another. If it is reusable it has a plan on the server for each combination of parameter
+/// types that it has met. It replaces a plan that a change of schema or settings may have made
+/// wrong.
 class Query final : public DriverStatement {
  public:
   Query(Backend& backend, std::string sql, bool reusable);
@@ -40,7 +41,7 @@ class Query final : public DriverStatement {
     std::string name;
     /// The transaction that last used it. That transaction's locks keep the tables as they are.
     std::uint64_t usedIn = 0;
-    /// Unknown until it has given a result.
+    /// Unknown until it has been described, or has given a result.
     std::optional<BinaryFitness> binary;
   };
 
@@ -55,19 +56,27 @@ class Query final : public DriverStatement {
     /// It has that plan checked first, under a savepoint.
     bool checks = false;
     PlanId newPlan = 0;
+    Foresight foresight = Foresight::none;
     Step reached = Step::prelude;
+
+    /// A statement that is not reusable is prepared, without a name, only to be described.
+    bool prepares() const noexcept { return newPlan != 0 || foresight != Foresight::none; }
   };
 
+  enum class Delivery { whole, rowByRow, rowByRowIfSmaller };
+
   /// Leaves the exchange open, after the first result.
-  Result open(std::span<const Value> parameters, bool rowByRow, Waiter& waiter);
+  Result open(std::span<const Value> parameters, Delivery delivery, Waiter& waiter);
   /// Moves the plan for these values to the front, and clears its `id` if it must be prepared.
   void choosePlan(std::span<const Value> parameters);
   Attempt planAttempt(std::span<const Value> parameters);
   void sendAttempt(const Attempt& attempt, Waiter& waiter);
+  void sendRun(const Attempt& attempt, Waiter& waiter);
   bool passPreliminaries(Attempt& attempt, Waiter& waiter);
   /// Returns if the statement has not run and another attempt may do better; else throws.
   void recover(const Attempt& attempt, const PGresult* refusal, Waiter& waiter);
   bool wantsBinary(const Plan& plan) const noexcept;
+  bool getsBytesAsText(const Attempt& attempt) const noexcept;
   /// Ends the exchange that gave `last`.
   void conclude(PGresult* last, Waiter& waiter);
   void dropPlan() noexcept;

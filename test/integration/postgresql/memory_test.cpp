@@ -55,5 +55,34 @@ TEST_CASE("many small rows, read or written, leave no large buffer") {
   CHECK(allocatedBytes() < before + kMegabyte);
 }
 
+TEST_CASE("a query that names bytea gets its bytes in binary from its first run") {
+  for (const bool keepsState : {true, false}) {
+    SessionDefaults defaults;
+    defaults.keepsState = keepsState;
+    Client client{sharedServer(ServerKind::postgres).url(), defaults};
+    CHECK(client.refusal("SELECT nothing::bytea") == "42703");
+    CHECK(client.refusal("SELECT $1::bytea", {Value::text("\\xz")}).starts_with("22"));
+    const ResultSet rows = client.query("SELECT repeat('x', 1 << 20)::bytea");
+    CHECK((rows[0].get<Bytes>(0) == Bytes(kMegabyte, std::byte{'x'})));
+    // In hex, the row would have taken two megabytes.
+    CHECK(client->retainedBytes() < kMegabyte * 3 / 2);
+  }
+}
+
+TEST_CASE("bytes that come as text are read row by row, to the end or to an error") {
+  const std::string sql = "SELECT int4send(6 / (4 - n)), n::numeric FROM generate_series(1, $1) n";
+  for (const bool keepsState : {true, false}) {
+    SessionDefaults defaults;
+    defaults.keepsState = keepsState;
+    Client client{sharedServer(ServerKind::postgres).url(), defaults};
+    CHECK(client.refusal(sql, {Value::integer(4)}) == "22012");
+    CHECK(client.query(sql, {Value::integer(0)}).columns().size() == 2);
+    const ResultSet rows = client.query(sql, {Value::integer(3)});
+    REQUIRE(rows.size() == 3);
+    CHECK(toString(rows[2].get<Value>(0)) == "\\x00000006");
+    CHECK(rows[2].get<int>(1) == 3);
+  }
+}
+
 }  // namespace
 }  // namespace hads::test
