@@ -35,6 +35,7 @@ executable(
   'speed_bench',
   '../test/integration/zookeeper/fixture.cpp',
   'speed/borrow.cpp',
+  'speed/copy.cpp',
   'speed/main.cpp',
   'speed/peers.cpp',
   'speed/raw_clients.cpp',

@@ -15,7 +15,7 @@ struct Section {
   void (*run)();
 };
 
-constexpr std::array<Section, 11> kSections{{
+constexpr std::array<Section, 12> kSections{{
     {"borrow", hads::bench::borrowSection},
     {"selectors", hads::bench::selectorsSection},
     {"nodes", hads::bench::nodesSection},
@@ -26,6 +26,7 @@ constexpr std::array<Section, 11> kSections{{
     {"stream", hads::bench::streamSection},
     {"bytes", hads::bench::bytesSection},
     {"batch", hads::bench::batchSection},
+    {"copy", hads::bench::copySection},
     {"zookeeper", hads::bench::zookeeperSection},
 }};
 

@@ -14,6 +14,7 @@ void idleSection();
 void streamSection();
 void bytesSection();
 void batchSection();
+void copySection();
 void zookeeperSection();
 
 }  // namespace hads::bench

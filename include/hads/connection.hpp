@@ -4,22 +4,28 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "hads/conversion.hpp"
 #include "hads/error.hpp"
 #include "hads/export.hpp"
 #include "hads/list.hpp"
+#include "hads/native_handle.hpp"
 #include "hads/options.hpp"
 #include "hads/result_set.hpp"
+#include "hads/table_name.hpp"
 
 namespace hads {
 
@@ -51,18 +57,19 @@ decltype(auto) withValues(Run run, const Args&... args) {
   }
 }
 
-/// The parameters of every row of a batch.
-class HADS_API Batch {
+/// Takes rows of any type, and passes each on as values.
+class HADS_API RowSink {
  public:
   template <class Rows>
   void addAll(Rows&& rows) {
     for (const auto& row : rows) add(row);
   }
 
-  const Cells& cells() const noexcept { return cells_; }
-  std::size_t rows() const noexcept { return rows_; }
+ protected:
+  ~RowSink() = default;
 
  private:
+  void add(const Row& row);
   template <class T>
   void add(const T& row) {
     const auto addAny = [this](const auto&... fields) {
@@ -74,10 +81,30 @@ class HADS_API Batch {
       addAny(row);
     }
   }
-  void addRow(Parameters values);
+  /// The values last for this call.
+  virtual void addRow(Parameters values) = 0;
+
+  std::vector<Value> fields_;
+};
+
+/// The parameters of every row of a batch.
+class HADS_API Batch final : public RowSink {
+ public:
+  const Cells& cells() const noexcept { return cells_; }
+  std::size_t rows() const noexcept { return rows_; }
+
+ private:
+  void addRow(Parameters values) override;
 
   Cells cells_;
   std::size_t rows_ = 0;
+};
+
+/// The rows of a `copyIn`.
+struct RowSource {
+  std::function<void(RowSink&)> feed;
+  /// Whether feeding them again would give the same rows.
+  bool repeatable;
 };
 }  // namespace detail
 
@@ -270,6 +297,20 @@ class HADS_API Connection {
                               args...);
   }
 
+  /// Stores `rows`, which are as for `executeBatch`, in flat memory: all of them or none. Returns
+  /// how many. A `write` does not run again once it has begun to read a single-pass range.
+  template <class Rows>
+  std::uint64_t copyIn(const TableName& table, const std::vector<std::string>& columns,
+                       Rows&& rows) {
+    constexpr bool kRepeatable =
+        std::ranges::forward_range<Rows&> || std::same_as<std::remove_cvref_t<Rows>, ResultSet>;
+    return runCopyIn(table, columns,
+                     {[&rows](detail::RowSink& sink) { sink.addAll(rows); }, kRepeatable});
+  }
+
+  /// Those columns of every row of a table or a view, in no particular order.
+  [[nodiscard]] Stream copyOut(const TableName& table, const std::vector<std::string>& columns);
+
   /// Runs a `CALL`. Pass `kOut` for each OUT parameter.
   template <class... Args>
   Results call(std::string_view sql, const Args&... args) {
@@ -293,6 +334,22 @@ class HADS_API Connection {
   void setTimeout(Duration timeout);
   /// A stop request ends the running statement and fails later ones, with `Cancelled`.
   void setStopToken(std::stop_token stop);
+
+  /// Calls `work` with the client library's handle, for blocking calls on this thread, and returns
+  /// its result. `Handle` is `PGconn`, `MYSQL` or `sqlite3`; the wrong one throws `UsageError`.
+  /// The session is reset for the next borrower, and a `write` does not run again after this.
+  template <class Handle, class Function>
+  auto withNativeHandle(Function&& work) {
+    using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Handle*>>;
+    if constexpr (std::is_void_v<Result>) {
+      runNative(detail::libraryOf<Handle>(),
+                [&work](void* handle) { std::invoke(work, static_cast<Handle*>(handle)); });
+    } else {
+      std::optional<Result> result;
+      withNativeHandle<Handle>([&](Handle* handle) { result.emplace(std::invoke(work, handle)); });
+      return std::move(*result);  // NOLINT(bugprone-unchecked-optional-access): the work has run.
+    }
+  }
 
   /// Lasts until the connection goes back.
   std::string_view nodeName() const;
@@ -319,6 +376,9 @@ class HADS_API Connection {
   ResultSet run(std::string_view sql, detail::Parameters values);
   ResultSet runInsert(GeneratedKey key, std::string_view sql, detail::Parameters values);
   std::uint64_t runBatch(std::string_view sql, const detail::Batch& batch);
+  std::uint64_t runCopyIn(const TableName& table, std::span<const std::string> columns,
+                          const detail::RowSource& source);
+  void runNative(detail::NativeLibrary library, const std::function<void(void*)>& work);
   Results runCall(std::string_view sql, detail::Parameters values);
   Stream openStream(std::string_view sql, detail::Parameters values);
 

@@ -21,5 +21,7 @@
 #include "hads/selector.hpp"
 #include "hads/statement_filters.hpp"
 #include "hads/status.hpp"
+#include "hads/subscription.hpp"
+#include "hads/table_name.hpp"
 #include "hads/testing.hpp"
 #include "hads/value.hpp"

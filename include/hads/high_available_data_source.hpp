@@ -16,6 +16,7 @@
 #include "hads/event.hpp"
 #include "hads/export.hpp"
 #include "hads/status.hpp"
+#include "hads/subscription.hpp"
 
 namespace hads {
 
@@ -61,6 +62,12 @@ class HADS_API HighAvailableDataSource final : public DataSource {
              std::source_location where = std::source_location::current()) {
     return run(&HighAvailableDataSource::runWrite, work, options, where);
   }
+
+  /// Calls `callback`, on a thread of its own, for each NOTIFY on a PostgreSQL channel. It follows
+  /// the primary of `options.target`. Returns once it is listening, or else after `maxWait` or
+  /// `options.timeout`, and goes on trying. Throws `UsageError` on other databases.
+  [[nodiscard]] Subscription listen(std::string_view channel, NotificationCallback callback,
+                                    const Options& options = {});
 
   /// Takes a node out: it finishes its work and gets no more until `resume`, even if it is
   /// replaced or listed anew. Throws `UsageError` for an unknown name and, unless `force`, for the

@@ -75,7 +75,8 @@ void CommitMarker::fence(Connection& connection) {
 
 void CommitMarker::settleAsNotApplied() {
   if (!table_.surelyNotPruned(marker_)) throw Error{"its marker may have been pruned"};
-  settle(call_.nestedWrite ? "it was not applied" : "it was not applied, so it runs again");
+  const bool runsAgain = !call_.nestedWrite && !call_.usedUpInput;
+  settle(runsAgain ? "it was not applied, so it runs again" : "it was not applied");
 }
 
 void CommitMarker::beginTransaction(Connection& connection) const {

@@ -1,6 +1,7 @@
 hads_sources += files(
   'call.cpp',
   'call_context.cpp',
+  'channel_follower.cpp',
   'commit_marker.cpp',
   'commit_table.cpp',
   'get_connection.cpp',
@@ -9,6 +10,7 @@ hads_sources += files(
   'retry.cpp',
   'retry_policy.cpp',
   'statement_copy.cpp',
+  'subscriber.cpp',
   'token_check.cpp',
   'trial.cpp',
   'write.cpp',

@@ -34,6 +34,7 @@ void Retry::orThrow(FailedAttempt attempt, const OutcomeUnknown* inDoubt) {
   attempt.fromNestedCall = call_.isNestedFailure(error);
   attempt.nestedWrite = call_.nestedWrite;
   attempt.committedEarly = call_.committedEarly;
+  attempt.usedUpInput = call_.usedUpInput;
   attempt.inDoubt = inDoubt != nullptr;
   attempt.times = countFailure(attempt.failure);
   if (attempt.failure == Failure::linkLost) attempt.crashes = countCrashes();

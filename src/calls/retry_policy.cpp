@@ -34,7 +34,7 @@ Failure classifyRefusal(const SqlError& error) {
 bool isSafeToRepeat(const FailedAttempt& attempt) {
   if (attempt.fromNestedCall || attempt.committedEarly) return false;
   // Settling a COMMIT does not run the work.
-  return !attempt.nestedWrite || attempt.inDoubt || attempt.canSettle;
+  return !(attempt.nestedWrite || attempt.usedUpInput) || attempt.inDoubt || attempt.canSettle;
 }
 
 bool isWorthRepeating(const FailedAttempt& attempt) {

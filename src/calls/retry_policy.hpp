@@ -47,6 +47,8 @@ struct FailedAttempt {
   bool nestedWrite = false;
   /// The work's own transaction may have been committed in part, as DDL does on MySQL.
   bool committedEarly = false;
+  /// The work has read from a single-pass range, which another run would find shorter.
+  bool usedUpInput = false;
   /// An earlier COMMIT of this call got no answer, and is not settled yet.
   bool inDoubt = false;
   /// This COMMIT got no answer, and the commit table can tell what became of it.

@@ -79,7 +79,7 @@ class WriteCall final : public Call {
     if (marker_->inDoubt() != nullptr) deadline = retry_.deadline();
     if (!marker_->begin(connection)) return false;
     deadline = limit;
-    if (nestedWrite)
+    if (nestedWrite || usedUpInput)
       throw ConnectionLost{"its COMMIT was lost, and was not applied", lender->host().nodeName};
     return true;
   }

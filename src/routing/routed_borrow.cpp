@@ -31,6 +31,20 @@ std::string whyAmbiguous(const Directory& directory, std::string_view target) {
 
 }  // namespace
 
+Directory::Scope requireScope(const Snapshot& snapshot, std::string_view target) {
+  const Directory& directory = snapshot.directory();
+  if (target.empty()) target = snapshot.selection().defaultTarget;
+  const auto named = snapshot.scopeOf(target);
+  // Until the first nodes arrive, nobody can say which names there are.
+  if (!named && !directory.listings().empty()) {
+    throw UsageError{directory.whyUnknown(
+        directory.clusters().size() > 1 ? "node, group or cluster" : "node or group", target)};
+  }
+  const Directory::Scope scope = named.value_or(Directory::kAll);
+  if (directory.spansClusters(scope)) throw UsageError{whyAmbiguous(directory, target)};
+  return scope;
+}
+
 RoutedBorrow::RoutedBorrow(const Router& router, const RouteRequest& request,
                            const BorrowTerms& terms)
     : Borrow{terms}, router_{router}, request_{request} {}
@@ -42,7 +56,7 @@ void RoutedBorrow::update() {
   if (view != nullptr) state_ = &view->state;
   snapshot_ = view != nullptr ? view->snapshot : table.snapshot();
   if (snapshot_->closed()) throw Unavailable{"the data source is closed"};
-  findScope();
+  scope_ = requireScope(*snapshot_, request_.target);
   findRoute();
   keepOnly([this](const Pool& pool) { return hasPool(route_, pool); });
   if (!route_.entries.empty()) {
@@ -50,20 +64,6 @@ void RoutedBorrow::update() {
   } else if (!probes_) {
     probes_.emplace(router_.probes(), router_.needOf(request_.target, request_.access));
   }
-}
-
-void RoutedBorrow::findScope() {
-  const Directory& directory = snapshot_->directory();
-  const std::string_view target =
-      request_.target.empty() ? snapshot_->selection().defaultTarget : request_.target;
-  const auto scope = snapshot_->scopeOf(target);
-  // Until the first nodes arrive, nobody can say which names there are.
-  if (!scope && !directory.listings().empty()) {
-    throw UsageError{directory.whyUnknown(
-        directory.clusters().size() > 1 ? "node, group or cluster" : "node or group", target)};
-  }
-  scope_ = scope.value_or(Directory::kAll);
-  if (directory.spansClusters(scope_)) throw UsageError{whyAmbiguous(directory, target)};
 }
 
 void RoutedBorrow::findRoute() {

@@ -25,6 +25,9 @@ struct RouteRequest {
   Duration connectPatience = Duration::max();
 };
 
+/// The nodes that `target` names. Throws `UsageError` if it is unknown, or spans clusters.
+Directory::Scope requireScope(const Snapshot& snapshot, std::string_view target);
+
 /// A borrow from the nodes of a route. It follows the snapshots as they change, and asks the
 /// selector for each pool that it tries. An unknown target makes it throw `UsageError`.
 class RoutedBorrow final : public Borrow {
@@ -41,7 +44,6 @@ class RoutedBorrow final : public Borrow {
   void beforeSleep(Wakeable& sleeper) override;
   Unavailable failure(std::string_view cause) override;
 
-  void findScope();
   void findRoute();
   Route routeWithout(std::span<const std::shared_ptr<Pool>> avoided);
   Pool* askSelector(const Route& route);

@@ -57,6 +57,8 @@ class CallScope {
   /// Part of the work may have been committed before `write`'s own COMMIT, as DDL does on MySQL.
   /// The work must not run again.
   bool committedEarly = false;
+  /// `copyIn` has begun to read a single-pass range. Another run would miss the rows that it took.
+  bool usedUpInput = false;
 
   /// Asked every 10 ms or so while a statement waits on a silent socket.
   virtual Advice advise(TimePoint now) noexcept = 0;

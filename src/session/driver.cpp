@@ -1,5 +1,6 @@
 #include "hads/driver.hpp"
 
+#include "endpoint/copying.hpp"
 #include "hads/error.hpp"
 
 namespace hads {
@@ -14,7 +15,11 @@ std::uint64_t DriverStatement::executeBatch(std::span<const Value> parameters, s
     }
     const std::size_t width = parameters.size() / rows;
     ResultWriter out;
-    execute(parameters.subspan(row * width, width), out, waiter);
+    try {
+      execute(parameters.subspan(row * width, width), out, waiter);
+    } catch (const SqlError& error) {
+      throw detail::atRow(error, row);
+    }
     affected += out.affected();
   }
   return affected;

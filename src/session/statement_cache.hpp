@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "hads/driver.hpp"
 #include "sqltext/scanner.hpp"
@@ -34,6 +35,8 @@ class StatementCache {
 
   /// Finds or scans `sql`. The entry lasts until the next call.
   CachedStatement& get(std::string_view sql, bool backslashEscapes);
+  /// Keeps an entry that runs once, and that no text finds, until the next call.
+  CachedStatement& holdOnce(CachedStatement entry) noexcept { return uncached_ = std::move(entry); }
   /// Drops `entry`, which has run, unless it is reusable.
   void release(const CachedStatement& entry) noexcept {
     if (!entry.reusable) uncached_ = {};

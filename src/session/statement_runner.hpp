@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "hads/connection.hpp"
 #include "hads/filter.hpp"
 #include "session/call_scope.hpp"
 #include "session/generated_keys.hpp"
@@ -32,6 +33,12 @@ class StatementRunner {
   /// to be used instead. It may have to ask the server about the table.
   std::optional<std::string> withReturning(std::string_view sql, std::span<const Value> values,
                                            std::string_view column);
+
+  std::uint64_t copyIn(const TableName& table, std::span<const std::string> columns,
+                       const RowSource& source);
+  /// Opens a stream.
+  StreamId copyOut(const TableName& table, std::span<const std::string> columns, ResultWriter& out);
+  void runNative(NativeLibrary library, const std::function<void(void*)>& use);
 
   /// Writes the first rows.
   StreamId openStream(std::string_view sql, std::span<const Value> values, ResultWriter& out);
@@ -97,6 +104,7 @@ class StatementRunner {
   template <class Step>
   void execute(Execution& execution, const ResultWriter& out, Step step);
 
+  StreamId openStream(CachedStatement& statement, std::span<const Value> values, ResultWriter& out);
   /// Finds out whether a stream can be cancelled, and sets the savepoint that this may need.
   void allowCancel(Execution& execution);
   void leaveSavepoint(const Execution& execution);

@@ -34,7 +34,12 @@ StatementRunner::StreamId StatementRunner::openStream(std::string_view sql,
                                                       ResultWriter& out) {
   ExpandedStatement expanded;
   expand(sql, values, expanded);
-  CachedStatement& statement = lookUp(sql, values.size());
+  return openStream(lookUp(sql, values.size()), values, out);
+}
+
+StatementRunner::StreamId StatementRunner::openStream(CachedStatement& statement,
+                                                      std::span<const Value> values,
+                                                      ResultWriter& out) {
   Execution execution = announce(statement);
   try {
     prepareToSend(execution);

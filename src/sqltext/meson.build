@@ -1,4 +1,5 @@
 hads_sources += files(
+  'copy_text.cpp',
   'effects.cpp',
   'in_lists.cpp',
   'insert_shape.cpp',

@@ -22,6 +22,7 @@
 #include "listeners/table.hpp"
 #include "listeners/zookeeper/znode_format.hpp"
 #include "session/lists.hpp"
+#include "sqltext/copy_text.hpp"
 #include "sqltext/scanner.hpp"
 
 namespace hads::fuzz {
@@ -218,6 +219,24 @@ void errorMessages(std::string_view input) {
     expectWithin(sqlite::errorFor(code, input, "").details());
 }
 
+void copyText(std::string_view input) {
+  std::vector<char> line{input.begin(), input.end()};
+  std::size_t decoded = 0;
+  for (CopyLineReader fields{line}; !fields.atEnd();)
+    decoded += fields.next().value_or("").size() + 1;
+  expect(decoded <= input.size(), "the fields of a line are no longer than the line");
+  if (const auto place = findCopyPlace(input, "t"))
+    expect(input.ends_with(place->rest), "a row's place is part of the context");
+
+  std::vector<char> field(2 * input.size() + 1);
+  char* const end = writeCopyField(input, field.data());
+  expect((end == nullptr) == (input.find('\0') != std::string_view::npos), "only NUL is refused");
+  if (end == nullptr) return;
+  *end = '\n';
+  CopyLineReader reader{{field.data(), end + 1}};
+  expect(reader.next() == input && reader.atEnd(), "any text reads back as one field");
+}
+
 void token(std::string_view input) {
   for (const char* scheme : {"sqlite", "postgresql", "mysql"}) {
     std::string_view wanted = input;
@@ -258,6 +277,7 @@ constexpr auto kTargets = std::to_array<Target>({
     {"arrays", arrays},
     {"lists", lists},
     {"errors", errorMessages},
+    {"copy", copyText},
     {"token", token},
     {"control", controlMessage},
 });

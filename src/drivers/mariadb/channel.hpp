@@ -99,6 +99,8 @@ class Channel {
 
   /// Takes effect with the next statement or transaction.
   void refuseWrites(bool on) noexcept { wantsRefusal_ = on; }
+  /// Other code may have changed it, so the next statement sets it again.
+  void forgetAccessMode() noexcept { refuses_.reset(); }
   void setReadOnlyByDefault(bool readOnly) noexcept { readOnlyByDefault_ = readOnly; }
   std::string_view readOnlyVariable() const noexcept { return readOnlyVariable_; }
   std::size_t packetLimit() const noexcept { return packetLimit_; }

@@ -5,6 +5,7 @@
 
 #include "drivers/built_in.hpp"
 #include "drivers/mariadb/channel.hpp"
+#include "drivers/mariadb/native.hpp"
 #include "drivers/mariadb/other_sessions.hpp"
 #include "drivers/mariadb/position.hpp"
 #include "drivers/mariadb/reply.hpp"
@@ -45,10 +46,11 @@ std::string setUpSql(const Channel& channel, const ConnectOptions& options) {
   return sql;
 }
 
-class MariadbConnection final : public DriverConnection {
+class MariadbConnection final : public DriverConnection, public NativeSupport {
  public:
   MariadbConnection(std::shared_ptr<const ConnectOptions> options, Dialled dialled, Waiter& waiter)
-      : options_{std::move(options)},
+      : NativeSupport{channel_},
+        options_{std::move(options)},
         address_{std::move(dialled.address)},
         channel_{std::move(dialled.handle), options_->zeroDates} {
     const Channel::Call call{channel_, waiter};

@@ -9,6 +9,7 @@ if mariadb_dep.found()
     'error_packet.cpp',
     'errors.cpp',
     'io_scope.cpp',
+    'native.cpp',
     'options.cpp',
     'other_sessions.cpp',
     'position.cpp',

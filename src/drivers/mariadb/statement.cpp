@@ -8,6 +8,7 @@
 
 #include "base/ascii.hpp"
 #include "drivers/mariadb/bulk.hpp"
+#include "endpoint/copying.hpp"
 #include "sqltext/lexer.hpp"
 
 namespace hads::detail::mariadb {
@@ -193,6 +194,7 @@ std::uint64_t PreparedStatement::executeBatch(std::span<const Value> parameters,
   const BatchPath path =
       rows >= kFewestInBulk && width > 0 ? chooseBatchPath(channel_, sql_) : BatchPath::loop;
   std::size_t most = path == BatchPath::loop ? 1 : rows;
+  const std::size_t allRows = rows;
   std::uint64_t affected = 0;
   while (rows > 0) {
     // A cancel request that arrives between two rows stops neither.
@@ -201,10 +203,15 @@ std::uint64_t PreparedStatement::executeBatch(std::span<const Value> parameters,
     std::size_t count = most > 1 ? Bindings::rowsAlike(next, width, bytes) : 1;
     if (path == BatchPath::bulkWithIds && count < rows) count = rowsWithoutGap(count);
     ResultWriter out;
-    if (!tryRows(parameters.first(count * width), count, out)) {
-      // A loop would keep the rows before the bad one, so halve the part until that one is alone.
-      most = count / 2;
-      continue;
+    try {
+      if (!tryRows(parameters.first(count * width), count, out)) {
+        // A loop would keep the rows before the bad one, so halve the part until that one is alone.
+        most = count / 2;
+        continue;
+      }
+    } catch (const SqlError& error) {
+      if (count == 1) throw atRow(error, allRows - rows);
+      throw;
     }
     affected += out.affected();
     parameters = parameters.subspan(count * width);

@@ -6,24 +6,28 @@
 #include <utility>
 
 #include "drivers/postgresql/canceller.hpp"
+#include "drivers/postgresql/copy.hpp"
 #include "drivers/postgresql/errors.hpp"
 #include "drivers/postgresql/inquiry.hpp"
+#include "drivers/postgresql/native.hpp"
+#include "drivers/postgresql/notifications.hpp"
 #include "drivers/postgresql/session_identity.hpp"
 #include "drivers/postgresql/statement.hpp"
+#include "sqltext/names.hpp"
 
 namespace hads::detail::pg {
 namespace {
 
-std::string quotedName(std::string_view name) {
-  std::string quoted = "\"";
-  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
-class PostgresConnection final : public DriverConnection {
+class PostgresConnection final : public DriverConnection,
+                                 public CopySupport,
+                                 public NativeSupport,
+                                 public NotificationSupport {
  public:
   PostgresConnection(const Target& target, std::shared_ptr<Refusals> refusals, Waiter& waiter)
-      : backend_{dial(target, waiter)},
+      : CopySupport{backend_},
+        NativeSupport{backend_},
+        NotificationSupport{backend_},
+        backend_{dial(target, waiter)},
         target_{std::make_shared<const Target>(dialled(target))},
         refusals_{std::move(refusals)},
         keepsState_{target.keepsState},
@@ -143,8 +147,9 @@ class PostgresConnection final : public DriverConnection {
     Baseline baseline{.settings = {},
                       .isolation = defaults.isolation,
                       .perTransaction = !keepsState_ && address_ == nullptr};
-    const std::string path =
-        defaults.schema.empty() ? target_->searchPath : quotedName(defaults.schema);
+    const std::string path = defaults.schema.empty()
+                                 ? target_->searchPath
+                                 : quotedName(defaults.schema, SqlDialect::postgresql);
     if (!path.empty()) baseline.settings.emplace_back("search_path", path);
     if (introduction_ && introduction_->roundsFloats)
       baseline.settings.emplace_back("extra_float_digits", "3");
@@ -156,6 +161,7 @@ class PostgresConnection final : public DriverConnection {
 
   bool reset(Waiter& waiter) override {
     backend_.reset(waiter);
+    dropNativePlans(waiter);
     return true;
   }
 

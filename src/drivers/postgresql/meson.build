@@ -6,10 +6,14 @@ if libpq_dep.found()
     'bindings.cpp',
     'canceller.cpp',
     'connection.cpp',
+    'copy.cpp',
+    'copy_encoder.cpp',
     'dial.cpp',
     'driver.cpp',
     'errors.cpp',
     'inquiry.cpp',
+    'native.cpp',
+    'notifications.cpp',
     'plan_registry.cpp',
     'position.cpp',
     'refusals.cpp',
@@ -21,5 +25,6 @@ if libpq_dep.found()
     'statement.cpp',
     'target.cpp',
     'wire.cpp',
+    'wire_copy.cpp',
   )
 endif

@@ -140,6 +140,16 @@ bool changesRows(std::string_view tag) noexcept {
 
 }  // namespace
 
+void addTextCell(Oid type, std::string_view text, ResultWriter& out) {
+  if (type == oid::kBytea) {
+    addEscapedBytes(text, out);
+  } else if (type == oid::kTimestampTz && isFarFuture(text)) {
+    addFarTimestampTz(text, out);
+  } else {
+    out.add(parseCell(type, text));
+  }
+}
+
 void RowReader::write(PGresult* result, ResultWriter& out) {
   out.addAffected(affectedBy(result));
   if (PQresultStatus(result) != PGRES_TUPLES_OK) return;
@@ -189,12 +199,8 @@ void RowReader::begin(const PGresult* result, ResultWriter& out, bool outputs) {
         out.add({});
       } else if (binary) {
         addBinaryCell(types_[column], text, out);
-      } else if (types_[column] == oid::kBytea) {
-        addEscapedBytes(text, out);
-      } else if (types_[column] == oid::kTimestampTz && isFarFuture(text)) {
-        addFarTimestampTz(text, out);
       } else {
-        out.add(parseCell(types_[column], text));
+        addTextCell(types_[column], text, out);
       }
     }
     largestRow_ = std::max(largestRow_, size - before);

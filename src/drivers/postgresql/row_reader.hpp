@@ -32,6 +32,9 @@ class RowReader {
   std::size_t largestRow_ = 0;
 };
 
+/// Adds a cell that came as text.
+void addTextCell(Oid type, std::string_view text, ResultWriter& out);
+
 /// Whether the plan that gave a result may be asked for its next ones in binary.
 struct BinaryFitness {
   bool fits = false;

@@ -54,7 +54,7 @@ void Clearer::operator()(PGresult* result) const noexcept {
 
 Wire::Wire(Handle handle) noexcept
     : handle_{std::move(handle)}, tls_{PQsslStruct(get(), "OpenSSL")} {
-  PQsetNoticeReceiver(get(), onNotice, this);
+  receiveNotices();
 }
 
 void Wire::onNotice(void* self, const PGresult* notice) noexcept {
@@ -218,8 +218,10 @@ Result Wire::finish(Waiter& waiter) {
     if (const Result unread = next(waiter)) noteReceived(PQresultMemorySize(unread.get()));
   }
   if (pipelined_) queued(PQexitPipelineMode(get()));
-  // hads does not deliver notifications, and libpq would keep them for ever.
-  while (PGnotify* const notification = PQnotifies(get())) PQfreemem(notification);
+  if (!keepsNotifications_) {
+    // libpq would keep them for ever.
+    while (PGnotify* const notification = PQnotifies(get())) PQfreemem(notification);
+  }
 
   const PGTransactionStatusType status = PQtransactionStatus(get());
   if (status == PQTRANS_ACTIVE || status == PQTRANS_UNKNOWN) loseLink();
@@ -234,7 +236,7 @@ Result Wire::finish(Waiter& waiter) {
   if (unreplicated_) lose("the wait for a synchronous standby was cancelled");
   Result refusal = std::move(refusal_);
   if (metCopy_) {
-    throw UsageError{"COPY cannot read from or write to the client; use a batch or a stream"};
+    throw UsageError{"SQL text cannot COPY from or to the client; use copyIn or copyOut"};
   }
   return refusal;
 }

@@ -18,6 +18,10 @@ struct Clearer {
 };
 using Result = std::unique_ptr<PGresult, Clearer>;
 
+struct Freer {
+  void operator()(void* memory) const noexcept { PQfreemem(memory); }
+};
+
 /// Starts the driver's own scripts. The session's default level may be serializable, at which a
 /// standby refuses every query.
 constexpr std::string_view kReadCommitted = "SET transaction_isolation = 'read committed';";
@@ -85,17 +89,40 @@ class Wire {
   /// A whole exchange, for the driver's own SQL. Returns its last result.
   Result run(const std::string& sql, Waiter& waiter);
 
+  // The data of a COPY that is not in a pipeline (wire_copy.cpp). The results come after it.
+
+  struct CopyLine {
+    /// Null after the last line, and if none is at hand.
+    std::unique_ptr<char, Freer> text{};
+    std::size_t size = 0;
+    bool ended = false;
+  };
+  /// Waits for the current command to begin its data. False if the exchange has met a refusal.
+  bool awaitCopy(Waiter& waiter);
+  void sendCopyData(std::string_view data, Waiter& waiter);
+  /// Unless `failure` is null, the server refuses the command.
+  void endCopy(const char* failure, Waiter& waiter);
+  /// Without a waiter, it gives only a line that has arrived.
+  CopyLine nextCopyLine(Waiter* waiter);
+
+  /// Leaves notifications with libpq from now on, for the caller to take.
+  void keepNotifications() noexcept { keepsNotifications_ = true; }
+  /// Takes the server's notices back from any other receiver.
+  void receiveNotices() noexcept { PQsetNoticeReceiver(get(), onNotice, this); }
+  /// Waits once, and reads what has come.
+  void receive(short events, Waiter& waiter);
+  /// These mark the link as broken, and throw `ConnectionLost`.
+  [[noreturn]] void loseLink();
+  [[noreturn]] void lose(const std::string& cause);
+
  private:
   static void onNotice(void* self, const PGresult* notice) noexcept;
 
   void noteClosingReason(const PGresult* report) noexcept;
   void flush(Waiter& waiter);
-  void receive(short events, Waiter& waiter);
   Result awaitResult(Waiter& waiter);
   void keepRefusal(Result report);
   void abandonCopy(bool inward, Waiter& waiter);
-  [[noreturn]] void loseLink();
-  [[noreturn]] void lose(const std::string& cause);
 
   Handle handle_;
   /// OpenSSL's state, under TLS.
@@ -113,6 +140,7 @@ class Wire {
   std::size_t mostQueued_ = 0;
   std::size_t queuedBytes_ = 0;
   bool broken_ = false;
+  bool keepsNotifications_ = false;
   /// The server ended the session for being idle, so it began no exchange that it did not answer.
   bool expired_ = false;
 

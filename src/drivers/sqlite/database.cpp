@@ -127,6 +127,20 @@ void Database::stop(sqlite3_stmt* statement, Waiter& waiter) {
   if (code != SQLITE_OK) fail(code, statement);
 }
 
+void Database::lend(const std::function<void(void*)>& use, Waiter& waiter) {
+  const Visit visit{*this, waiter};
+  const auto stopIfDue = [](void* limits) {
+    return static_cast<Waiter*>(limits)->keepGoing() ? 0 : 1;
+  };
+  sqlite3_progress_handler(handle(), kProgressInterval, stopIfDue, &waiter);
+  use(handle());
+  // `use` may have set handlers of its own.
+  sqlite3_busy_handler(handle(), onBusy, this);
+  sqlite3_progress_handler(handle(), kProgressInterval, onProgress, this);
+  sqlite3_extended_result_codes(handle(), 1);
+  stoppedWaiting_ = false;
+}
+
 void Database::examine(Waiter& waiter) {
   requireSound();
   waitsForLocks_ = false;

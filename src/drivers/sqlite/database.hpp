@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -61,6 +62,8 @@ class Database {
   /// Throws the error for a result code; `statement` is the one that was running, if any. That is
   /// `ConnectionLost` only if the file as a whole is unusable, or a commit is in doubt.
   [[noreturn]] void fail(int code, sqlite3_stmt* statement = nullptr);
+  /// Calls `use` with the handle. The statements that it runs wait and stop as `waiter` says.
+  void lend(const std::function<void(void*)>& use, Waiter& waiter);
   /// The same for every path to one file.
   std::string identity() const { return watch_.identity(); }
 

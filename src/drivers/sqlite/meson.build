@@ -1,6 +1,7 @@
 hads_sources += files(
   'database.cpp',
   'file_watch.cpp',
+  'native.cpp',
   'planned_failures.cpp',
   'result_codes.cpp',
   'sqlite_driver.cpp',

@@ -5,6 +5,7 @@
 #include "base/ascii.hpp"
 #include "drivers/built_in.hpp"
 #include "drivers/sqlite/database.hpp"
+#include "drivers/sqlite/native.hpp"
 #include "drivers/sqlite/sqlite_statement.hpp"
 #include "sqltext/scanner.hpp"
 
@@ -12,10 +13,10 @@ namespace hads::detail {
 namespace sqlite {
 namespace {
 
-class SqliteConnection final : public DriverConnection {
+class SqliteConnection final : public DriverConnection, public NativeSupport {
  public:
   SqliteConnection(const OpenOptions& options, Waiter& waiter)
-      : database_{options}, busyTimeout_{options.busyTimeout} {
+      : NativeSupport{database_}, database_{options}, busyTimeout_{options.busyTimeout} {
     database_.examine(waiter);
     ResultWriter ignored;
     executeScript(options.pragmas, ignored, waiter);

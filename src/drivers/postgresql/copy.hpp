@@ -1,0 +1,23 @@
+#pragma once
+
+#include "drivers/postgresql/backend.hpp"
+#include "endpoint/copying.hpp"
+
+namespace hads::detail::pg {
+
+/// The part of a connection that runs COPY.
+class CopySupport : public CopyingConnection {
+ public:
+  std::unique_ptr<RowLoader> prepareCopyIn(std::string sql, std::string_view table,
+                                           std::span<const std::string> columns) override;
+  std::unique_ptr<DriverStatement> prepareCopyOut(std::string select) override;
+
+ protected:
+  explicit CopySupport(Backend& backend) noexcept : copyBackend_{backend} {}
+  ~CopySupport() = default;
+
+ private:
+  Backend& copyBackend_;
+};
+
+}  // namespace hads::detail::pg

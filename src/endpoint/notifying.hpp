@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "hads/driver.hpp"
+#include "hads/subscription.hpp"
+
+namespace hads::detail {
+
+/// A `DriverConnection` that can receive notifications.
+class NotifyingConnection {
+ public:
+  /// From now on it keeps the channel's notifications, also those that come during a ping.
+  virtual void listen(std::string_view channel, Waiter& waiter) = 0;
+  /// Waits once, and reads whatever has come. The waiter may return true although nothing has.
+  virtual void receiveNotifications(Waiter& waiter) = 0;
+  /// Those that have been read, oldest first. No I/O.
+  virtual std::vector<Notification> takeNotifications() = 0;
+
+ protected:
+  ~NotifyingConnection() = default;
+};
+
+}  // namespace hads::detail

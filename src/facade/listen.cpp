@@ -1,0 +1,14 @@
+#include <utility>
+
+#include "calls/subscriber.hpp"
+#include "hads/high_available_data_source.hpp"
+
+namespace hads {
+
+Subscription HighAvailableDataSource::listen(std::string_view channel,
+                                             NotificationCallback callback,
+                                             const Options& options) {
+  return Subscription{detail::Subscriber::listen(*calls_, channel, std::move(callback), options)};
+}
+
+}  // namespace hads
