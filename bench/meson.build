@@ -26,6 +26,15 @@ executable(
   dependencies: bench_deps,
 )
 
+executable(
+  'async_bench',
+  'async/coroutines.cpp',
+  'async/main.cpp',
+  'async/pgbench.cpp',
+  'speed/raw_clients.cpp',
+  dependencies: bench_deps,
+)
+
 peer_deps = []
 foreach name : ['soci_core', 'PocoFoundation', 'PocoData', 'PocoDataSQLite']
   peer_deps += cpp.find_library(name)

@@ -13,6 +13,7 @@ foreach folder : [
   'integration/sql',
   'integration/postgresql',
   'integration/router',
+  'integration/calls',
   'integration/control',
   'integration/dns',
   'integration/pool',
@@ -42,6 +43,7 @@ doctest_dep = declare_dependency(
 
 # A build that lacks an optional feature has only these suites.
 driver_suites = [
+  'integration_calls',
   'integration_differential',
   'integration_mariadb',
   'integration_postgresql',

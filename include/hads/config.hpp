@@ -23,6 +23,7 @@ class DataSourceSelector;
 class Filter;
 class NodeListener;
 class PooledDataSource;
+class Tracer;
 
 using Properties = std::map<std::string, std::string>;
 
@@ -96,6 +97,7 @@ struct Hooks {
   /// Both get every event, one at a time and in order. `log` may be empty, for silence.
   std::function<void(const Event&)> onEvent{};
   std::function<void(const Event&)> log = logToStandardError;
+  std::shared_ptr<Tracer> tracer{};
 };
 
 enum class Role { automatic, primary, replica };

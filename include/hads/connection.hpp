@@ -25,6 +25,7 @@
 #include "hads/native_handle.hpp"
 #include "hads/options.hpp"
 #include "hads/result_set.hpp"
+#include "hads/sql.hpp"
 #include "hads/table_name.hpp"
 
 namespace hads {
@@ -44,18 +45,6 @@ class Loan {
  protected:
   ~Loan() = default;
 };
-
-using Parameters = std::span<const Value>;
-
-/// Calls `run` with the arguments as values, which last for that call.
-template <class Run, class... Args>
-decltype(auto) withValues(Run run, const Args&... args) {
-  if constexpr (sizeof...(Args) == 1 && (std::convertible_to<const Args&, Parameters> && ...)) {
-    return run(args...);
-  } else {
-    return run(std::array<Value, sizeof...(Args)>{toValue(args)...});
-  }
-}
 
 /// Takes rows of any type, and passes each on as values.
 class HADS_API RowSink {
@@ -259,6 +248,13 @@ class HADS_API Connection {
     return detail::withValues([&](detail::Parameters values) { return run(sql, values); }, args...);
   }
 
+  ResultSet query(const Sql& sql) { return run(sql.text(), sql.arguments()); }
+
+  /// Runs the statements in order, in one round trip where the database allows it, and returns a
+  /// result for each. With no transaction open, they run in one of their own. It stops at the first
+  /// error, and `SqlError::details` says which statement failed.
+  std::vector<ResultSet> pipeline(std::span<const Sql> statements);
+
   /// The only row, as by `Row::as`. Throws `ConversionError` unless there is exactly one.
   template <class T, class... Args>
   T queryOne(std::string_view sql, const Args&... args) {
@@ -372,6 +368,9 @@ class HADS_API Connection {
     used_ = std::exchange(other.used_, false);
   }
 
+  /// Whether its call has put something off until the first statement.
+  bool isDeferred() const noexcept;
+  /// It first does what was put off.
   detail::Session& use();
   ResultSet run(std::string_view sql, detail::Parameters values);
   ResultSet runInsert(GeneratedKey key, std::string_view sql, detail::Parameters values);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <source_location>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -13,6 +14,7 @@
 
 #include "hads/config.hpp"
 #include "hads/data_source.hpp"
+#include "hads/detail/work.hpp"
 #include "hads/event.hpp"
 #include "hads/export.hpp"
 #include "hads/status.hpp"
@@ -24,12 +26,7 @@ namespace detail {
 class CallContext;
 class Router;
 struct RouterParts;
-
-/// A reference to the caller's work, which costs no allocation.
-struct Work {
-  void* callable;
-  void (*run)(void* callable, Connection& connection);
-};
+struct AsioAccess;
 }  // namespace detail
 
 /// One data source over many nodes, with a pool for each. See `DataSource` for lifetime and
@@ -48,6 +45,7 @@ class HADS_API HighAvailableDataSource final : public DataSource {
   /// another, so it must be safe to repeat. A late statement may be sent to a second node too.
   /// A write inside it is refused.
   template <class Function>
+    requires detail::NotSql<Function>
   auto read(Function&& work, const Options& options = {},
             std::source_location where = std::source_location::current()) {
     return run(&HighAvailableDataSource::runRead, work, options, where);
@@ -58,9 +56,41 @@ class HADS_API HighAvailableDataSource final : public DataSource {
   /// Inside other work it is a transaction of its own, and once it may have committed, the work
   /// around it does not run again.
   template <class Function>
+    requires detail::NotSql<Function>
   auto write(Function&& work, const Options& options = {},
              std::source_location where = std::source_location::current()) {
     return run(&HighAvailableDataSource::runWrite, work, options, where);
+  }
+
+  /// The same for work that is one statement, or a list that runs as by `Connection::pipeline`.
+  /// On PostgreSQL such a `write` is one round trip, so a link that is lost at any point of it
+  /// leaves the outcome to the commit table.
+  ResultSet read(const Sql& statement, const Options& options = {},
+                 std::source_location where = std::source_location::current());
+  std::vector<ResultSet> read(std::span<const Sql> statements, const Options& options = {},
+                              std::source_location where = std::source_location::current());
+  ResultSet write(const Sql& statement, const Options& options = {},
+                  std::source_location where = std::source_location::current());
+  std::vector<ResultSet> write(std::span<const Sql> statements, const Options& options = {},
+                               std::source_location where = std::source_location::current());
+
+  /// Start a `read` or `write`, and return at once. They keep the work, the options and this
+  /// thread's target; only `Options::token` must outlive the call. The work runs on a thread of
+  /// hads's, and no thread is held while the call waits for a connection.
+  ///
+  /// `done(std::exception_ptr, std::optional<Result>)` is called exactly once, with an error or a
+  /// result; for work without a result it takes only the error. It runs on a thread of hads's, and
+  /// should be quick. A call that `close` ends, or that is refused at once, completes on the thread
+  /// that closes or starts.
+  template <class Work, class Done>
+  void startRead(Work work, const Options& options, Done done,
+                 std::source_location where = std::source_location::current()) {
+    start(false, taskOf(std::move(work), std::move(done)), options, where);
+  }
+  template <class Work, class Done>
+  void startWrite(Work work, const Options& options, Done done,
+                  std::source_location where = std::source_location::current()) {
+    start(true, taskOf(std::move(work), std::move(done)), options, where);
   }
 
   /// Calls `callback`, on a thread of its own, for each NOTIFY on a PostgreSQL channel. It follows
@@ -86,10 +116,13 @@ class HADS_API HighAvailableDataSource final : public DataSource {
   /// Those of the last 1,024 events whose sequence number is above `after`, oldest first.
   std::vector<Event> events(std::uint64_t after = 0) const;
 
+  /// It also fails the asynchronous calls that wait, and waits for those that run. After two
+  /// seconds it cancels them.
   void close() noexcept override;
 
  private:
   friend class TargetScope;
+  friend struct detail::AsioAccess;
 
   using Runner = void (HighAvailableDataSource::*)(detail::Work, const Options&,
                                                    std::source_location);
@@ -115,6 +148,17 @@ class HADS_API HighAvailableDataSource final : public DataSource {
             }};
   }
 
+  template <class Work, class Done>
+  static std::unique_ptr<detail::AsyncTask> taskOf(Work work, Done done) {
+    auto held = detail::owning(std::move(work));
+    return std::make_unique<detail::AsyncTaskFor<decltype(held), Done>>(std::move(held),
+                                                                        std::move(done));
+  }
+
+  /// With this thread's target, unless they name one.
+  detail::KeptOptions keep(const Options& options) const;
+  void start(bool isWrite, std::unique_ptr<detail::AsyncTask> task, const Options& options,
+             std::source_location where);
   void runRead(detail::Work work, const Options& options, std::source_location where);
   void runWrite(detail::Work work, const Options& options, std::source_location where);
   Connection borrow(const Options& options, std::source_location where) override;

@@ -51,9 +51,12 @@ class HADS_API Columns {
   std::vector<std::uint32_t> slots_;
 };
 
+class ResultSet;
+
 namespace detail {
 
 struct WriterAccess;
+ResultSet lostResult() noexcept;
 
 /// Bytes that start out inside the object, so that a small result is one allocation.
 class HADS_API Buffer {
@@ -138,6 +141,8 @@ class Cells {
 struct Table {
   Table(std::shared_ptr<const Columns> names, bool isOutputs) noexcept
       : columns{std::move(names)}, width{columns->size()}, outputs{isOutputs} {}
+
+  std::size_t rows() const noexcept { return width != 0 ? cells.size() / width : 0; }
 
   std::shared_ptr<const Columns> columns;
   std::size_t width;
@@ -236,6 +241,9 @@ class HADS_API Row {
 
 /// The rows that a statement returned. It owns them, so it outlives its connection. Immutable,
 /// so safe from any thread; copies share the data.
+///
+/// A `write` of `Sql` values can succeed although a lost link took their results, if the commit
+/// table shows that it was applied. Reading such a result throws `OutcomeUnknown`.
 class HADS_API ResultSet {
  public:
   /// The row that it refers to changes as it advances: copy the row to keep it.
@@ -273,19 +281,26 @@ class HADS_API ResultSet {
   /// No rows and no columns.
   ResultSet() = default;
 
-  std::size_t size() const noexcept {
-    return table_ && table_->width != 0 ? table_->cells.size() / table_->width : 0;
+  std::size_t size() const {
+    requireKnown();
+    return table_ ? table_->rows() : 0;
   }
-  bool empty() const noexcept { return size() == 0; }
+  bool empty() const { return size() == 0; }
   const Columns& columns() const noexcept;
   /// The rows that the statement inserted, deleted, or matched for an update.
-  std::uint64_t affected() const noexcept { return affected_; }
+  std::uint64_t affected() const {
+    requireKnown();
+    return affected_;
+  }
 
   /// Throws `UsageError` past the end.
   Row operator[](std::size_t row) const;
-  Iterator begin() const noexcept { return Iterator{Row{table_, 0}}; }
+  Iterator begin() const {
+    requireKnown();
+    return Iterator{Row{table_, 0}};
+  }
   Iterator end() const noexcept {
-    return Iterator{Row{nullptr, table_ ? size() * table_->width : 0}};
+    return Iterator{Row{nullptr, table_ ? table_->rows() * table_->width : 0}};
   }
 
   /// Every row, as by `Row::as`. Views are not allowed.
@@ -306,6 +321,10 @@ class HADS_API ResultSet {
   friend class ResultWriter;
   friend class Statement;
   friend class Stream;
+  friend ResultSet detail::lostResult() noexcept;
+
+  /// In place of a count, for a result that never arrived.
+  static constexpr std::uint64_t kLost = UINT64_MAX;
 
   /// Builds a struct in its final place, which saves moving its strings.
   template <class T>
@@ -324,7 +343,13 @@ class HADS_API ResultSet {
     return Row{std::move(table_), 0}.unpack<T, false>();
   }
 
+  void requireKnown() const {
+    if (affected_ == kLost) [[unlikely]]
+      failAsLost();
+  }
+
   [[noreturn]] void failOnRows() const;
+  [[noreturn]] static void failAsLost();
 
   std::shared_ptr<const detail::Table> table_;
   std::uint64_t affected_ = 0;

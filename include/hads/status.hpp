@@ -160,6 +160,8 @@ struct Status {
   std::uint64_t retriesRefused = 0;
   /// Events that were dropped from a flood of their kind.
   std::uint64_t eventsDropped = 0;
+  /// Asynchronous calls that are waiting for a connection now.
+  std::uint64_t asyncWaiting = 0;
 
   /// By name.
   std::vector<ClusterStatus> clusters{};

@@ -8,17 +8,18 @@ feature_packages=(libpq-dev libmariadb-dev libzookeeper-mt-dev cppzmq-dev promet
 server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer libzookeeper-java
   libslf4j-java openjdk-17-jdk-headless openssl nftables iproute2 procps dnsmasq-base)
 cluster_packages=(galera-4 patroni python3-kazoo tini)
-test_packages=(doctest-dev mold prometheus spin sqlite3)
-lint_packages=(git doctest-dev libbenchmark-dev libsoci-dev libpoco-dev clang-format-19
-  clang-tidy-19 shellcheck)
+test_packages=(doctest-dev libboost1.81-dev mold prometheus spin sqlite3)
+lint_packages=(git doctest-dev libboost1.81-dev libbenchmark-dev libsoci-dev libpoco-dev
+  clang-format-19 clang-tidy-19 shellcheck)
 packaging_packages=(git cmake binutils dpkg-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java
-  libsoci-dev libpoco-dev)
+  libsoci-dev libpoco-dev libboost1.81-dev)
 
 # The conda-forge packages of `scripts/test --newest-libraries`. Its compiler does not search
 # /usr/include, so the header-only libraries come from there too.
-newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c c-ares nlohmann_json utfcpp doctest)
+newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c c-ares nlohmann_json utfcpp doctest
+  libboost-headers)
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {

@@ -5,8 +5,40 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "calls/work.hpp"
 
 namespace hads::detail {
+
+void Call::resume() noexcept {
+  stop = resumption->stop;
+  callTrace = resumption->trace;
+  if (options.timeout) limit = after(resumption->since, *options.timeout);
+}
+
+std::optional<Connection> Call::takeFirstConnection() noexcept {
+  if (resumption == nullptr || !resumption->connection) return std::nullopt;
+  lender = resumption->lender;
+  return std::exchange(resumption->connection, std::nullopt);
+}
+
+TraceParent Call::traceParentOnThisThread(const CallContext& context) noexcept {
+  Tracer* const tracer = context.tracer.get();
+  for (const Call* call = innermost; call != nullptr && tracer != nullptr; call = call->outer_) {
+    if (call->trace.tracer == tracer) return call->trace;
+  }
+  return {tracer};
+}
+
+Trace Call::traceCall(SpanKind kind) noexcept {
+  if (!context.tracer || resumption != nullptr) return {};
+  Trace whole{traceParentOnThisThread(context), {.kind = kind, .where = where}};
+  callTrace = whole.asParent();
+  return whole;
+}
+
+void Call::noteAsyncWrite() noexcept {
+  for (Call* call = innermost; call != nullptr; call = call->outer_) call->nestedWrite = true;
+}
 
 void Call::inheritLimits() {
   limit = std::min(limit, outer_->limit);
@@ -42,7 +74,11 @@ RouteRequest Call::requestFor(Access access) const {
 }
 
 BorrowTerms Call::termsFor(bool readOnly, TimePoint waitUntil) const noexcept {
-  return {.readOnly = readOnly, .where = where, .deadline = waitUntil, .stop = stop};
+  return {.readOnly = readOnly,
+          .where = where,
+          .deadline = waitUntil,
+          .stop = stop,
+          .since = resumption != nullptr ? std::optional{resumption->since} : std::nullopt};
 }
 
 TimePoint Call::endOfWait() const {
@@ -51,14 +87,16 @@ TimePoint Call::endOfWait() const {
 }
 
 Connection Call::borrow(const RouteRequest& request, bool readOnly, TimePoint waitUntil) {
+  if (auto first = takeFirstConnection()) return std::move(*first);
   const TimePoint started = Clock::now();
+  const auto latestStart = [&] {
+    return work_ == nullptr ? kNever : context.latestStart(*work_, where, started, limit);
+  };
   bool shed = false;
   try {
     RoutedBorrow wait{router(), request, termsFor(readOnly, waitUntil)};
-    const auto tooLate = [&] {
-      return wait.waitedForBusyPool() && Clock::now() >= latestStart(started);
-    };
-    std::optional<Connection> connection = wait.awaitUntil(latestStart(started));
+    const auto tooLate = [&] { return wait.waitedForBusyPool() && Clock::now() >= latestStart(); };
+    std::optional<Connection> connection = wait.awaitUntil(latestStart());
     if (!connection && !tooLate()) connection = wait.await();
     if (connection && !tooLate()) {
       lender = wait.lender();
@@ -77,33 +115,17 @@ Connection Call::borrow(const RouteRequest& request, bool readOnly, TimePoint wa
   }
 }
 
-TimePoint Call::latestStart(TimePoint waitingSince) const {
-  constexpr unsigned kFewestSamples = 4;
-  constexpr double kShareAllowedToBeSlower = 0.1;
-  if (limit == kNever || work_ == nullptr) return kNever;
-  const LatencyProfile profile = context.workTimes.find(workKey(), waitingSince).profile;
-  const auto usual = profile.tail(kShareAllowedToBeSlower);
-  if (!usual || profile.samples() < kFewestSamples) return kNever;
-  // A call that hardly waited is always sent, so slow work is measured anew and not locked out.
-  return std::max(limit - *usual - *usual / 8, waitingSince + (limit - waitingSince) / 10);
-}
-
-std::uint64_t Call::workKey() const noexcept {
-  const auto file = reinterpret_cast<std::uintptr_t>(where.file_name());
-  return LatencyTable::combine(file + where.line(), reinterpret_cast<std::uintptr_t>(work_->run));
-}
-
 void Call::noteSuccess() noexcept {
   context.countSuccess();
   if (limit == kNever || work_ == nullptr) return;
   const TimePoint now = Clock::now();
-  context.workTimes.add(workKey(), now - workStarted, now);
+  context.workTimes.add(workKeyOf(*work_, where), now - workStarted, now);
 }
 
 void Call::timedOut() noexcept {
   if (limit == kNever || work_ == nullptr || workStarted == kNever) return;
   const TimePoint now = Clock::now();
-  context.workTimes.add(workKey(), 2 * (now - workStarted), now);
+  context.workTimes.add(workKeyOf(*work_, where), 2 * (now - workStarted), now);
 }
 
 void Call::pause(Duration duration) const {

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <stop_token>
 
@@ -9,6 +10,38 @@
 #include "routing/routed_borrow.hpp"
 
 namespace hads::detail {
+
+/// A stop token that fires when either of two does.
+struct EitherStop {
+  struct Forward {
+    std::stop_source* source;
+    void operator()() const noexcept { source->request_stop(); }
+  };
+
+  EitherStop(const std::stop_token& one, const std::stop_token& other)
+      : first{one, Forward{&source}}, second{other, Forward{&source}} {}
+
+  std::stop_source source;
+  std::stop_token token = source.get_token();
+  std::stop_callback<Forward> first;
+  std::stop_callback<Forward> second;
+};
+
+/// How a call that waited without a thread goes on, now that it has a connection.
+struct Resumption {
+  /// When it was made.
+  TimePoint since;
+  const std::stop_token* stop = nullptr;
+  /// Of the whole call.
+  TraceParent trace{};
+  std::optional<Connection> connection{};
+  Pool* lender = nullptr;
+  /// No attempt has failed yet, so the call can go back to waiting and lose nothing.
+  bool mayWaitAgain = true;
+};
+
+/// Thrown by a call with `Resumption::mayWaitAgain` when no node has its token's write yet.
+struct TokenNotReached {};
 
 /// What `read`, `write` and a slow borrow have in common: one deadline, one stop token, a way to
 /// get a connection, and a place among the calls that are nested on this thread.
@@ -20,6 +53,10 @@ class Call : public CallScope {
   CallContext& context;
   const Options& options;
   const std::source_location where;
+  /// Null for a blocking call.
+  Resumption* const resumption;
+  /// Where the spans of its attempts belong.
+  TraceParent callTrace;
   /// From the call's own timeout or from that of a call around it. `kNever` without either.
   TimePoint limit = kNever;
   /// The pool of the present attempt's connection, which lives while that is lent.
@@ -37,6 +74,8 @@ class Call : public CallScope {
   /// Waits for a connection. A call that has queued for so long that its work can no longer finish
   /// in time gets `Unavailable`, and leaves the connection to one that can.
   Connection borrow(const RouteRequest& request, bool readOnly, TimePoint waitUntil);
+  /// The connection that it was resumed with, the first time that this is called.
+  std::optional<Connection> takeFirstConnection() noexcept;
   /// Begins an attempt on `connection`.
   void attach(Connection& connection) noexcept {
     deadline = limit;
@@ -58,13 +97,27 @@ class Call : public CallScope {
   bool isNestedFailure(const std::exception_ptr& error) const noexcept;
   /// This call may have committed, so the work around it must not run again.
   void mayHaveCommitted() noexcept;
+  /// This thread starts a `write` that goes on elsewhere, so the work that it is in must not run
+  /// again.
+  static void noteAsyncWrite() noexcept;
+
+  /// Where the span of a call that this thread makes now belongs.
+  static TraceParent traceParentOnThisThread(const CallContext& context) noexcept;
 
  protected:
   /// `work` tells calls apart that are made from one line. Null for a borrow.
-  Call(CallContext& shared, const Options& given, std::source_location line, const Work* work)
-      : context{shared}, options{given}, where{line}, work_{work}, outer_{innermost} {
+  Call(CallContext& shared, const Options& given, std::source_location line, const Work* work,
+       Resumption* resumed = nullptr)
+      : context{shared},
+        options{given},
+        where{line},
+        resumption{resumed},
+        work_{work},
+        outer_{innermost} {
     stop = &options.stop;
     if (options.timeout) limit = after(Clock::now(), *options.timeout);
+    if (resumed != nullptr) [[unlikely]]
+      resume();
     if (outer_ != nullptr) [[unlikely]]
       inheritLimits();
     innermost = this;
@@ -77,29 +130,29 @@ class Call : public CallScope {
     }
   }
 
+  bool isNested() const noexcept { return outer_ != nullptr; }
+  /// The span of the whole call, unless that has one already.
+  Trace traceCall(SpanKind kind) noexcept;
+  /// Runs `step` in the span of an attempt on the present connection.
+  template <class Step>
+  void traceAttempt(Step step) {
+    Trace attempt{callTrace, {SpanKind::attempt, lender->host().nodeName}};
+    trace = attempt.asParent();
+    attempt.around([&] {
+      const std::unique_ptr<TraceParent, ForgetTrace> forget{&trace};
+      step();
+    });
+  }
+
  private:
-  /// A stop token that fires when either of two does.
-  struct EitherStop {
-    struct Forward {
-      std::stop_source* source;
-      void operator()() const noexcept { source->request_stop(); }
-    };
-
-    EitherStop(const std::stop_token& one, const std::stop_token& other)
-        : first{one, Forward{&source}}, second{other, Forward{&source}} {}
-
-    std::stop_source source;
-    std::stop_token token = source.get_token();
-    std::stop_callback<Forward> first;
-    std::stop_callback<Forward> second;
+  struct ForgetTrace {
+    void operator()(TraceParent* parent) const noexcept { *parent = {}; }
   };
 
+  void resume() noexcept;
   void inheritLimits();
   void unlink() noexcept;
   void noteSuccess() noexcept;
-  std::uint64_t workKey() const noexcept;
-  /// The last moment at which the work can start and still finish. `kNever` if that is not known.
-  TimePoint latestStart(TimePoint waitingSince) const;
 
   [[gnu::tls_model("initial-exec")]] static constinit inline thread_local Call* innermost = nullptr;
 

@@ -1,5 +1,8 @@
 #include "calls/call_context.hpp"
 
+#include "calls/async_calls.hpp"
+#include "calls/work.hpp"
+
 namespace hads::detail {
 
 CallContext::CallContext(std::shared_ptr<Runtime> sourceRuntime,
@@ -13,7 +16,23 @@ CallContext::CallContext(std::shared_ptr<Runtime> sourceRuntime,
                       : std::make_unique<CommitTable>(config.commitTable, config.commitRetention)},
       suspectAfter{config.health.suspectAfter},
       multiPrimary{config.multiPrimary},
-      hedging{config.health.hedging} {}
+      hedging{config.health.hedging},
+      tracer{config.hooks.tracer},
+      async{std::make_unique<AsyncCalls>(*this)} {}
+
+CallContext::~CallContext() = default;
+
+TimePoint CallContext::latestStart(const Work& work, std::source_location where, TimePoint since,
+                                   TimePoint limit) {
+  constexpr unsigned kFewestSamples = 4;
+  constexpr double kShareAllowedToBeSlower = 0.1;
+  if (limit == kNever) return kNever;
+  const LatencyProfile profile = workTimes.find(workKeyOf(work, where), since).profile;
+  const auto usual = profile.tail(kShareAllowedToBeSlower);
+  if (!usual || profile.samples() < kFewestSamples) return kNever;
+  // A call that hardly waited is always sent, so slow work is measured anew and not locked out.
+  return std::max(limit - *usual - *usual / 8, since + (limit - since) / 10);
+}
 
 bool CallContext::takeRetry() {
   const std::lock_guard lock{mutex_};
@@ -49,6 +68,7 @@ Status CallContext::status() const {
   status.hedges = counters.hedges;
   status.hedgesWon = counters.hedgesWon;
   status.hedgesRefused = counters.hedgesRefused;
+  status.asyncWaiting = async->waiting();
   status.eventsDropped = runtime->events().leftOut();
   return status;
 }

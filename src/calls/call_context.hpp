@@ -12,11 +12,16 @@
 
 namespace hads::detail {
 
+class AsyncCalls;
+
 /// What all calls on one data source share: its parts, budgets and counters. Safe from any thread.
 class CallContext : public std::enable_shared_from_this<CallContext> {
  public:
   CallContext(std::shared_ptr<Runtime> sourceRuntime, std::shared_ptr<const Router> sourceRouter,
               std::shared_ptr<OutlierDetector> detector, const Config& config);
+  CallContext(const CallContext&) = delete;
+  CallContext& operator=(const CallContext&) = delete;
+  ~CallContext();
 
   const std::shared_ptr<const Router> router;
   const std::shared_ptr<Runtime> runtime;
@@ -26,10 +31,18 @@ class CallContext : public std::enable_shared_from_this<CallContext> {
   const Duration suspectAfter;
   const bool multiPrimary;
   const bool hedging;
+  /// Null if there is none.
+  const std::shared_ptr<Tracer> tracer;
+  const std::unique_ptr<AsyncCalls> async;
 
   /// How long the work of calls with a timeout takes, by the place that they are made from. A time
   /// is soon forgotten, so that no call is refused for good.
   LatencyTable workTimes{{.capacity = 256, .window = 64, .memory = std::chrono::seconds{5}}};
+
+  /// The last moment at which work that has waited `since` then can start, and still finish by
+  /// `limit`. `kNever` if that is not known.
+  TimePoint latestStart(const Work& work, std::source_location where, TimePoint since,
+                        TimePoint limit);
 
   /// As in `Status`.
   struct Counters {

@@ -9,8 +9,13 @@
 
 namespace hads::detail {
 
-void runRead(CallContext& context, Work work, const Options& options, std::source_location where);
-void runWrite(CallContext& context, Work work, const Options& options, std::source_location where);
+struct Resumption;
+
+/// `resumed` is null for a blocking call.
+void runRead(CallContext& context, Work work, const Options& options, std::source_location where,
+             Resumption* resumed = nullptr);
+void runWrite(CallContext& context, Work work, const Options& options, std::source_location where,
+              Resumption* resumed = nullptr);
 
 /// Whether the options ask for more than the fast path of a borrow can do.
 inline bool needsSlowBorrow(const Options& options) noexcept {

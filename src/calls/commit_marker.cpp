@@ -43,8 +43,7 @@ bool CommitMarker::begin(Connection& connection) {
   if (inDoubt_ && wasInSyncGroup_) fence(connection);
   // Once in doubt it is kept, in case the server that lacked it was not the true primary.
   if (!wasInDoubt_) marker_ = CommitTable::newMarker();
-  beginTransaction(connection);
-  auto insertion = table_.insert(connection, marker_);
+  auto insertion = beginAndInsert(connection);
   if (insertion == CommitTable::Insertion::noTable) insertion = createTable(connection);
   if (insertion == CommitTable::Insertion::duplicate) {
     confirm(connection);
@@ -52,6 +51,34 @@ bool CommitMarker::begin(Connection& connection) {
   }
   if (inDoubt_) settleAsNotApplied();
   return true;
+}
+
+PipelineStep CommitMarker::newInsert() {
+  inSyncGroup_ = false;
+  marker_ = CommitTable::newMarker();
+  return insertStep();
+}
+
+PipelineStep CommitMarker::insertStep() {
+  id_ = Value::text(marker_.id);
+  return {table_.insertSql(), {&id_, 1}};
+}
+
+/// The insert waits, as any would, while an earlier transaction holds the same marker. Unless it is
+/// `inserted`, the transaction must be rolled back.
+CommitTable::Insertion CommitMarker::beginAndInsert(Connection& connection) {
+  Pipeline both{.begin = TransactionOptions{call_.options.isolation}, .steps = {insertStep()}};
+  try {
+    if (!ConnectionAccess::trySend(connection, both)) {
+      beginTransaction(connection);
+      connection.execute(table_.insertSql(), marker_.id);
+    }
+    return CommitTable::Insertion::inserted;
+  } catch (const SqlError& error) {
+    if (error.kind() == SqlErrorKind::uniqueViolation) return CommitTable::Insertion::duplicate;
+    if (error.kind() == SqlErrorKind::undefinedTable) return CommitTable::Insertion::noTable;
+    throw;
+  }
 }
 
 /// A group compares its members' transactions only as they commit, so an insert that succeeds
@@ -112,8 +139,7 @@ CommitTable::Insertion CommitMarker::createTable(Connection& connection) {
     throw ConnectionLost{error.what(), error.node()};
   }
   call_.committedEarly = false;
-  beginTransaction(connection);
-  const auto insertion = table_.insert(connection, marker_);
+  const auto insertion = beginAndInsert(connection);
   if (insertion != CommitTable::Insertion::noTable) return insertion;
   throw ConfigError{"cannot create the commit table: " + problem};
 }

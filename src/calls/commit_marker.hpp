@@ -17,6 +17,10 @@ class CommitMarker {
   /// Begins the transaction, with the marker as its first statement. False if that shows a lost
   /// COMMIT to have been applied: the transaction then only confirms it, and the work must not run.
   bool begin(Connection& connection);
+  /// The marker's insert, for a pipeline that begins the transaction. It lasts until the next call.
+  /// Requires that no COMMIT has been in doubt.
+  PipelineStep newInsert();
+  bool wasInDoubt() const noexcept { return wasInDoubt_; }
   void committed() { settle("it was applied, so its first result stands"); }
   /// Call it from the handler of the COMMIT's `OutcomeUnknown`.
   void commitLost();
@@ -28,6 +32,8 @@ class CommitMarker {
 
  private:
   void fence(Connection& connection);
+  PipelineStep insertStep();
+  CommitTable::Insertion beginAndInsert(Connection& connection);
   void beginTransaction(Connection& connection) const;
   CommitTable::Insertion createTable(Connection& connection);
   void confirm(Connection& connection);
@@ -37,6 +43,7 @@ class CommitMarker {
   Call& call_;
   const CommitTable& table_;
   CommitTable::Marker marker_;
+  Value id_;
   std::optional<OutcomeUnknown> inDoubt_;
   bool wasInDoubt_ = false;
   bool inSyncGroup_ = false;

@@ -32,17 +32,6 @@ CommitTable::Marker CommitTable::newMarker() {
           Clock::now()};
 }
 
-CommitTable::Insertion CommitTable::insert(Connection& connection, const Marker& marker) const {
-  try {
-    connection.execute(insertSql_, marker.id);
-    return Insertion::inserted;
-  } catch (const SqlError& error) {
-    if (error.kind() == SqlErrorKind::uniqueViolation) return Insertion::duplicate;
-    if (error.kind() == SqlErrorKind::undefinedTable) return Insertion::noTable;
-    throw;
-  }
-}
-
 bool CommitTable::confirm(Connection& connection, const Marker& marker) const {
   return connection.execute(
              fmt::format("UPDATE {} SET confirmations = confirmations + 1 WHERE id = ?", name_),

@@ -26,9 +26,8 @@ class CommitTable {
   CommitTable(const std::string& name, Duration retention);
 
   static Marker newMarker();
-  /// Waits, as any insert would, while an earlier transaction holds the same marker. Unless it is
-  /// `inserted`, the transaction must be rolled back.
-  Insertion insert(Connection& connection, const Marker& marker) const;
+  /// It takes a marker's id.
+  const std::string& insertSql() const noexcept { return insertSql_; }
   /// Changes a marker that is there, so that the commit which follows waits for the replicas that
   /// the lost one may not have waited for. False if it is not there.
   bool confirm(Connection& connection, const Marker& marker) const;

@@ -98,6 +98,7 @@ void Hedger::startHedge(const Node& node, TimePoint now) {
   // The primary takes the replicas' reads only within the budget.
   refundable_ = refundable_ && ranks != nullptr && isReplica(*ranks);
   const TokenFacts facts = tokenFactsOf(*snapshot, *other->pool());
+  const auto trace = std::make_shared<Trace>(call_.trace, SpanInfo{SpanKind::hedge, other->name()});
   hedge_ = StatementCopy::start(
       *context.runtime, *statement_,
       {.node = std::move(other),
@@ -106,7 +107,9 @@ void Hedger::startHedge(const Node& node, TimePoint now) {
        .timeout = statement_->timeout,
        .positions = constraints != nullptr ? constraints->positions : Positions{},
        .facts = facts,
-       .whenEnded = [held = permit](const StatementCopy& /*copy*/) {}});
+       .whenEnded = [held = permit, trace](const StatementCopy& copy) {
+         trace->end(copy.error());
+       }});
   ++context.counters.hedges;
 }
 
@@ -139,14 +142,14 @@ bool Hedger::takeResult(Connection& connection, ResultWriter& out) noexcept {
 bool Hedger::shouldStartElsewhere(TimePoint now) noexcept {
   if (!call_.hedges || statement_ != nullptr || call_.nestedWrite || slowStarter_) return false;
   auto node = Node::of(*call_.lender);
-  const Duration waited =
-      now - std::min(call_.statements > 0 ? call_.lastStarted : call_.workStarted, now);
+  const bool underway = call_.statements > pipelined_;
+  const Duration waited = now - std::min(underway ? call_.lastStarted : call_.workStarted, now);
   OutlierDetector& outliers = *call_.context.outliers;
   if (!node || waited < outliers.earliestLate() + 3 * node->latency()) return false;
   try {
-    if (call_.statements > 0 && (call_.lastStatement == 0 || !outliers.isOutlier(*node) ||
-                                 waited < call_.lastStarted - call_.workStarted ||
-                                 waited < outliers.lateAfter(*node, call_.lastStatement))) {
+    if (underway && (call_.lastStatement == 0 || !outliers.isOutlier(*node) ||
+                     waited < call_.lastStarted - call_.workStarted ||
+                     waited < outliers.lateAfter(*node, call_.lastStatement))) {
       return false;
     }
     if (!permitFor(*node, 0, now)) return false;
@@ -157,6 +160,21 @@ bool Hedger::shouldStartElsewhere(TimePoint now) noexcept {
   slowStart_ = waited;
   leftByChoice_ = true;
   return true;
+}
+
+bool Hedger::allowsPipeline(const Pipeline& pipeline) {
+  const auto node = call_.hedges ? Node::of(*call_.lender) : nullptr;
+  const Router& router = call_.router();
+  if (!node || !router.hasReader(router.targetOf(call_.options),
+                                 std::bind_front(&Hedger::mayUse, this), Rank::unstable)) {
+    return true;
+  }
+  if (slowStarter_ || call_.statements > 0) return false;
+  const bool quick = std::ranges::all_of(pipeline.steps, [&](const PipelineStep& step) {
+    return call_.context.outliers->isQuick(*node, statementKeyOf(step.sql));
+  });
+  if (quick) pipelined_ = static_cast<unsigned>(pipeline.steps.size());
+  return quick;
 }
 
 void Hedger::workSucceeded() {

@@ -47,6 +47,10 @@ class Hedger {
   /// should begin again on another node: it has run no statement yet, as during a token's check,
   /// or its node has become an outlier.
   bool shouldStartElsewhere(TimePoint now) noexcept;
+  /// A pipeline cannot be hedged. So where there is another node, it is sent only if all its
+  /// statements are quick, and `shouldStartElsewhere` may leave it for a run one by one.
+  bool allowsPipeline(const Pipeline& pipeline);
+  void attemptStarts() noexcept { pipelined_ = 0; }
   /// Blames the node that `shouldStartElsewhere` left, if there is one.
   void workSucceeded();
   /// Whether the attempt failed only because one of these functions preferred another node.
@@ -80,6 +84,8 @@ class Hedger {
   bool refused_ = false;
   bool refundable_ = false;
   int reruns_ = 0;
+  /// The statements of a pipeline with which the attempt began.
+  unsigned pipelined_ = 0;
 };
 
 }  // namespace hads::detail

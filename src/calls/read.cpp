@@ -1,9 +1,12 @@
 // `read`: work that may run any number of times, on any node that is fresh enough.
 
 #include "base/text.hpp"
+#include "calls/async_calls.hpp"
 #include "calls/calls.hpp"
+#include "calls/deferred_token_check.hpp"
 #include "calls/hedger.hpp"
 #include "calls/retry.hpp"
+#include "calls/work.hpp"
 #include "calls/write_token.hpp"
 
 namespace hads::detail {
@@ -18,13 +21,15 @@ struct DoubtedError {
 
 class ReadCall final : public Call {
  public:
-  ReadCall(CallContext& shared, const Work& work, const Options& given, std::source_location line)
-      : Call{shared, given, line, &work}, work_{work} {
+  ReadCall(CallContext& shared, const Work& work, const Options& given, std::source_location line,
+           Resumption* resumed)
+      : Call{shared, given, line, &work, resumed}, work_{work} {
     hedges = shared.hedging && given.hedge && given.access != Access::write;
   }
 
   void run() {
-    const bool plain = !needsSlowBorrow(options) && options.access != Access::write;
+    const bool plain = !needsSlowBorrow(options) && options.access != Access::write &&
+                       resumption == nullptr && !context.tracer;
     Slot* const slot =
         plain ? router().claim(router().targetOf(options), Access::read, lender) : nullptr;
     std::exception_ptr failure;
@@ -40,8 +45,11 @@ class ReadCall final : public Call {
         failedOn_ = lender->shared_from_this();
         failure = std::current_exception();
       }
+    } else if (plain && mayTravelWithOthers()) {
+      context.async->readAndWait(*statementsOf(work_), options, where);
+      return;
     }
-    runSlowly(failure);
+    traceCall(SpanKind::read).around([&] { runSlowly(failure); });
   }
 
  private:
@@ -52,6 +60,19 @@ class ReadCall final : public Call {
     Hedger::Constraints constraints;
     DoubtedError doubted{};
   };
+
+  /// For a call that found no idle connection at `lender`. Another thread may run its statement
+  /// only if nothing of the application's could tell.
+  bool mayTravelWithOthers() const {
+    const Statements* const statements = statementsOf(work_);
+    if (statements == nullptr || statements->isList || !options.hedge || lender == nullptr ||
+        isNested() || CallThreads::isCurrent()) {
+      return false;
+    }
+    const PoolHost& host = lender->host();
+    return host.hasBuiltInDriver && host.dialect != SqlDialect::sqlite && host.filters.empty() &&
+           !lender->hasFree() && router().table().snapshot()->selection().ignoresThread;
+  }
 
   [[gnu::noinline]] void runSlowly(std::exception_ptr failure) {
     Attempts attempts{requestFor(options.access == Access::write ? Access::write : Access::read),
@@ -75,16 +96,25 @@ class ReadCall final : public Call {
     attempts.retry.pauseIfDue();
     const Positions& positions = attempts.constraints.positions;
     const TimePoint waitUntil = attempts.retry.deadline();
-    Connection connection = positions.empty() ? borrow(attempts.request, true, waitUntil)
-                                              : borrowWithWrites(*this, attempts.request, true,
-                                                                 waitUntil, positions, failedOn_);
+    const bool checksFirst = !positions.empty() && !mayDeferCheck(positions);
+    Connection connection = checksFirst ? borrowWithWrites(*this, attempts.request, true, waitUntil,
+                                                           positions, failedOn_)
+                                        : borrow(attempts.request, true, waitUntil);
+    DeferredTokenCheck check{*this, attempts.request, waitUntil, positions, failedOn_};
     try {
+      deferred = false;
       attach(connection);
       connection_ = &connection;
+      hedger_.attemptStarts();
       attempts.retry.attemptStarts(connection);
-      runWork(connection);
+      if (!positions.empty() && !checksFirst) {
+        tokenCheck_ = &check;
+        deferred = check.canWait(connection);
+        if (!deferred) check.run(connection);
+      }
+      traceAttempt([&] { runWork(connection); });
     } catch (const Error&) {
-      failedOn_ = lender->shared_from_this();
+      if (ConnectionAccess::isOpen(connection)) failedOn_ = lender->shared_from_this();
       throw;
     }
     succeeded();
@@ -93,10 +123,27 @@ class ReadCall final : public Call {
     if (options.token != nullptr) advanceToken(connection);
   }
 
-  void runWork(Connection& connection) const {
+  /// A function that an asynchronous call runs cannot go back to waiting halfway.
+  bool mayDeferCheck(const Positions& positions) const {
+    return std::ranges::none_of(positions, &std::string::empty) &&
+           (resumption == nullptr || statementsOf(work_) != nullptr);
+  }
+
+  void runDeferred(Connection& connection) override { tokenCheck_->run(connection); }
+  bool runWithDeferred(Connection& connection, Pipeline& pipeline) override {
+    return tokenCheck_->runWith(connection, pipeline);
+  }
+  bool mayChangeNode() const noexcept override { return true; }
+  bool wantsPipeline(const Pipeline& pipeline) override {
+    if (deferred) runDeferred(*connection_);
+    return hedger_.allowsPipeline(pipeline);
+  }
+
+  void runWork(Connection& connection) {
     const bool inTransaction = options.isolation != Isolation::serverDefault;
     if (inTransaction) ConnectionAccess::begin(connection, {options.isolation, true});
     work_.run(work_.callable, connection);
+    if (deferred) runDeferred(connection);
     if (inTransaction) ConnectionAccess::commit(connection);
   }
 
@@ -210,6 +257,8 @@ class ReadCall final : public Call {
 
   const Work& work_;
   Connection* connection_ = nullptr;
+  /// Of the present attempt, while `deferred`.
+  DeferredTokenCheck* tokenCheck_ = nullptr;
   Hedger hedger_{*this};
   std::shared_ptr<Pool> failedOn_;
   std::shared_ptr<Pool> left_;
@@ -217,8 +266,9 @@ class ReadCall final : public Call {
 
 }  // namespace
 
-void runRead(CallContext& context, Work work, const Options& options, std::source_location where) {
-  ReadCall{context, work, options, where}.run();
+void runRead(CallContext& context, Work work, const Options& options, std::source_location where,
+             Resumption* resumed) {
+  ReadCall{context, work, options, where, resumed}.run();
 }
 
 }  // namespace hads::detail

@@ -30,6 +30,7 @@ void Retry::orThrow(FailedAttempt attempt, const OutcomeUnknown* inDoubt) {
   const std::exception_ptr error = std::current_exception();
   const TimePoint failedAt = Clock::now();
   if (!deadline_) deadline_ = call_.endOfWait();
+  if (call_.resumption != nullptr) call_.resumption->mayWaitAgain = false;
   attempt.isWrite = isWrite_;
   attempt.fromNestedCall = call_.isNestedFailure(error);
   attempt.nestedWrite = call_.nestedWrite;

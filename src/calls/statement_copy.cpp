@@ -30,11 +30,12 @@ void StatementCopy::run(const std::stop_token& closing) noexcept {
     succeeded = borrowAndSend();
   } catch (...) {
     // The caller hears only of its own statement's errors.
-    succeeded = false;
+    error_ = std::current_exception();
   }
   if (!succeeded) connection_.reset();
   state_ = succeeded ? State::succeeded : State::failed;
   std::exchange(terms_.whenEnded, nullptr)(*this);
+  error_ = nullptr;
 }
 
 bool StatementCopy::borrowAndSend() {

@@ -40,6 +40,9 @@ class StatementCopy final : public CallScope, public std::enable_shared_from_thi
   /// When it was sent. `kNever` if it has not been.
   TimePoint sentAt() const noexcept { return sentAt_; }
 
+  /// For `Terms::whenEnded`: what it failed with. Null if it succeeded or was never sent.
+  const std::exception_ptr& error() const noexcept { return error_; }
+
   // Once it has succeeded, these belong to whoever started it.
   Duration elapsed() const noexcept { return elapsed_; }
   ResultWriter& result() noexcept { return result_; }
@@ -65,6 +68,7 @@ class StatementCopy final : public CallScope, public std::enable_shared_from_thi
   std::atomic<TimePoint> cancelAt_{kNever};
   Duration elapsed_{};
   ResultWriter result_;
+  std::exception_ptr error_;
   std::unique_ptr<Connection> connection_;
 };
 

@@ -37,11 +37,12 @@ bool shouldCatchUp(const ServerStatus& server, const Pool& pool, const std::stri
 class TokenBorrow {
  public:
   TokenBorrow(Call& call, bool readOnly, TimePoint waitUntil, const Positions& positions,
-              std::shared_ptr<Pool>& failedOn)
+              std::shared_ptr<Pool>& failedOn, std::shared_ptr<Pool> behind)
       : call_{call},
         terms_{call.termsFor(readOnly, waitUntil)},
         positions_{positions},
-        failedOn_{failedOn} {}
+        failedOn_{failedOn},
+        behind_{std::move(behind)} {}
 
   Connection run(RouteRequest request) {
     const TimePoint started = Clock::now();
@@ -51,12 +52,15 @@ class TokenBorrow {
     ofPrimary.access = Access::write;
     ofPrimary.avoided = {};
     if (std::ranges::any_of(positions_, &std::string::empty)) request = ofPrimary;
+    bool asked = behind_ != nullptr;
     // It grows, so that a read gets its turn even in a long queue for the primary.
     for (Duration patience = std::chrono::milliseconds{20};;
          patience = std::min<Duration>(2 * patience, std::chrono::minutes{1})) {
       // The others may be exhausted for good, while the one that was behind catches up.
-      if (auto connection = ask(request, behind_ ? patience : Duration::max())) {
-        return std::move(*connection);
+      if (!std::exchange(asked, false)) {
+        if (auto connection = ask(request, behind_ ? patience : Duration::max())) {
+          return std::move(*connection);
+        }
       }
       const std::shared_ptr<Pool> behind = behind_;
       if (request.access != Access::write) {
@@ -67,18 +71,17 @@ class TokenBorrow {
       avoided.assign(behind_ ? 1 : 0, behind_);
       avoided.insert(avoided.end(), failed.begin(), failed.end());
       request.avoided = avoided;
+      if (call_.resumption != nullptr && call_.resumption->mayWaitAgain) throw TokenNotReached{};
       call_.pause(std::min(tokenPause(Clock::now() - started), terms_.deadline - Clock::now()));
-      if (Clock::now() >= terms_.deadline) {
-        throw Unavailable{"no node that could serve the call had the token's write in time"};
-      }
+      if (Clock::now() >= terms_.deadline) throw tokenNotReachedInTime();
     }
   }
 
  private:
   /// Nothing if no connection came within `patience`, or its node is behind.
   std::optional<Connection> ask(const RouteRequest& request, Duration patience) {
-    std::optional<Connection> connection;
-    {
+    std::optional<Connection> connection = call_.takeFirstConnection();
+    if (!connection) {
       RoutedBorrow borrow{call_.router(), request, terms_};
       connection =
           patience == Duration::max() ? borrow.await() : borrow.awaitUntil(Clock::now() + patience);
@@ -125,8 +128,12 @@ TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept {
 
 bool hasWrites(Connection& connection, const Pool& pool, const Positions& positions,
                const TokenFacts& facts) {
-  if (positions.empty()) return true;
-  ServerStatus server = ConnectionAccess::probe(connection);
+  return positions.empty() ||
+         hasWrites(ConnectionAccess::probe(connection), connection, pool, positions, facts);
+}
+
+bool hasWrites(ServerStatus server, Connection& connection, const Pool& pool,
+               const Positions& positions, const TokenFacts& facts) {
   if (std::ranges::any_of(positions, [&](const std::string& position) {
         return shouldCatchUp(server, pool, position, facts);
       })) {
@@ -137,14 +144,20 @@ bool hasWrites(Connection& connection, const Pool& pool, const Positions& positi
   });
 }
 
+Unavailable tokenNotReachedInTime() {
+  return Unavailable{"no node that could serve the call had the token's write in time"};
+}
+
 Duration tokenPause(Duration waited) noexcept {
   return std::clamp<Duration>(waited / 4, std::chrono::milliseconds{5},
                               std::chrono::milliseconds{500});
 }
 
 Connection borrowWithWrites(Call& call, RouteRequest request, bool readOnly, TimePoint waitUntil,
-                            const Positions& positions, std::shared_ptr<Pool>& failedOn) {
-  return TokenBorrow{call, readOnly, waitUntil, positions, failedOn}.run(request);
+                            const Positions& positions, std::shared_ptr<Pool>& failedOn,
+                            std::shared_ptr<Pool> behind) {
+  return TokenBorrow{call, readOnly, waitUntil, positions, failedOn, std::move(behind)}.run(
+      request);
 }
 
 }  // namespace hads::detail

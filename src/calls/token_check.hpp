@@ -30,12 +30,19 @@ TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept;
 bool hasWrites(Connection& connection, const Pool& pool, const Positions& positions,
                const TokenFacts& facts);
 
+/// The same, given what `connection` has just said of its server.
+bool hasWrites(ServerStatus server, Connection& connection, const Pool& pool,
+               const Positions& positions, const TokenFacts& facts);
+
+Unavailable tokenNotReachedInTime();
 /// How long to pause before asking again, after waiting `waited` in vain.
 Duration tokenPause(Duration waited) noexcept;
 
 /// Tries a node of the request, then the primary, and so on until one of them has the writes.
-/// `failedOn` receives the pool on which asking threw, if it does.
+/// `failedOn` receives the pool on which asking threw, if it does. `behind` is a pool that has just
+/// been asked in vain, if there is one.
 Connection borrowWithWrites(Call& call, RouteRequest request, bool readOnly, TimePoint waitUntil,
-                            const Positions& positions, std::shared_ptr<Pool>& failedOn);
+                            const Positions& positions, std::shared_ptr<Pool>& failedOn,
+                            std::shared_ptr<Pool> behind = nullptr);
 
 }  // namespace hads::detail

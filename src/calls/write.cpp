@@ -4,15 +4,18 @@
 #include "calls/commit_marker.hpp"
 #include "calls/retry.hpp"
 #include "calls/token_check.hpp"
+#include "calls/work.hpp"
 #include "calls/write_token.hpp"
+#include "session/pipeline.hpp"
 
 namespace hads::detail {
 namespace {
 
 class WriteCall final : public Call {
  public:
-  WriteCall(CallContext& shared, const Work& work, const Options& given, std::source_location line)
-      : Call{shared, given, line, &work},
+  WriteCall(CallContext& shared, const Work& work, const Options& given, std::source_location line,
+            Resumption* resumed)
+      : Call{shared, given, line, &work, resumed},
         work_{work},
         request_{requestFor(Access::write)},
         positions_{positionsOf(given.after)} {
@@ -23,37 +26,162 @@ class WriteCall final : public Call {
   }
 
   void run() {
+    traceCall(SpanKind::write).around([this] { runUntilSettled(); });
+    succeeded();
+    if (marker_ && node_) pruneIfDue(context, node_);
+  }
+
+ private:
+  void runUntilSettled() {
     for (;;) {
       try {
         attempt();
         break;
+      } catch (const TokenNotReached&) {
+        throw;
       } catch (...) {
         // A thread that is cancelled unwinds with something that is no exception.
         if (!std::current_exception()) throw;
         afterFailure();
       }
     }
-    succeeded();
-    if (marker_ && node_) pruneIfDue(context, node_);
   }
 
- private:
   void attempt() {
     committingSince_ = kNever;
+    deferred = false;
     retry_.pauseIfDue();
     Connection connection = borrowFromPrimary();
     node_ = Node::of(*lender);
     borrowedAt_ = Clock::now();
     attach(connection);
     retry_.attemptStarts(connection);
+    CommitPosition position;
+    traceAttempt([&] {
+      try {
+        if (!trySendWhole(connection, position)) runInSteps(connection, position);
+      } catch (...) {
+        deferred = false;
+        rollBack(connection);
+        throw;
+      }
+    });
+    if (options.token == nullptr) return;
+    *options.token = tokenFor(position ? *position : positionAfterCommit(connection));
+  }
+
+  void runInSteps(Connection& connection, CommitPosition& position) {
+    deferred = mayPipelineBegin() && ConnectionAccess::canSend(connection, pipelineWithBegin({}));
+    if (deferred || begin(connection)) work_.run(work_.callable, connection);
+    if (deferred) runDeferred(connection);
+    requireStillPrimary();
+    committingSince_ = Clock::now();
+    ConnectionAccess::commit(connection, options.token != nullptr ? &position : nullptr);
+    committed();
+  }
+
+  /// Sends work that is statements in one round trip, from BEGIN to the position after COMMIT.
+  /// False if that cannot be done, and nothing was.
+  bool trySendWhole(Connection& connection, CommitPosition& position) {
+    const Statements* const statements = statementsOf(work_);
+    if (statements == nullptr || statements->list.empty() || (marker_ && marker_->wasInDoubt()))
+      return false;
+    Pipeline whole = pipelineOf(statements->list);
+    whole.commits = true;
+    whole.sendsResultsFirst = marker_.has_value();
+    whole.asksPosition = options.token != nullptr;
+    const auto keepResults = [&] {
+      for (std::size_t i = 0; i < whole.steps.size(); ++i) {
+        statements->results[i] = i < whole.answered ? whole.steps[i].out.takeFirst() : lostResult();
+      }
+    };
+    requireStillPrimary();
+    committingSince_ = Clock::now();
     try {
-      if (begin(connection)) work_.run(work_.callable, connection);
-      commit(connection);
-    } catch (...) {
-      rollBack(connection);
+      if (!trySendWithBegin(connection, whole)) {
+        committingSince_ = kNever;
+        return false;
+      }
+    } catch (const SqlError& error) {
+      throwWithIndex(error, whole.answered, statements->isList ? whole.steps.size() : 0);
+    } catch (const OutcomeUnknown&) {
+      keepResults();
       throw;
     }
-    if (options.token != nullptr) *options.token = tokenFor(positionAfterCommit(connection));
+    keepResults();
+    // The statements may have waited for long, so the look before them does not cover the commit.
+    if (node_ && node_->replacedAsPrimary) {
+      throw OutcomeUnknown{node_->name() + " stopped being the primary while it ran the write",
+                           node_->name()};
+    }
+    committed();
+    position = std::move(whole.position);
+    return true;
+  }
+
+  /// Filters would see the marker's insert overlap the first statement, and a marker that settles
+  /// a lost COMMIT decides whether the work runs at all.
+  bool mayPipelineBegin() const noexcept {
+    return !marker_ || (!marker_->wasInDoubt() && lender->host().filters.empty());
+  }
+
+  Pipeline pipelineWithBegin(Pipeline pipeline) const {
+    pipeline.begin = TransactionOptions{options.isolation};
+    return pipeline;
+  }
+
+  /// Sends the BEGIN and the marker ahead of the steps. False if the steps did not run, and no
+  /// transaction is open. `pipeline` shows only its own steps afterwards.
+  bool trySendWithBegin(Connection& connection, Pipeline& pipeline) {
+    pipeline = pipelineWithBegin(std::move(pipeline));
+    if (marker_) pipeline.steps.insert(pipeline.steps.begin(), marker_->newInsert());
+    const auto dropMarker = [&] {
+      if (!marker_) return;
+      pipeline.steps.erase(pipeline.steps.begin());
+      pipeline.begun = pipeline.begun && pipeline.answered > 0;
+      pipeline.answered -= pipeline.begun ? 1 : 0;
+    };
+    try {
+      const bool sent = ConnectionAccess::trySend(connection, pipeline);
+      dropMarker();
+      return sent;
+    } catch (const SqlError& error) {
+      dropMarker();
+      if (pipeline.begun) throw;
+      ConnectionAccess::abandon(connection);
+      // Step by step, the table is made.
+      if (error.kind() != SqlErrorKind::undefinedTable) throw;
+      return false;
+    } catch (...) {
+      dropMarker();
+      if (!pipeline.begun) ConnectionAccess::abandon(connection);
+      throw;
+    }
+  }
+
+  // Until one of these has succeeded no transaction is open, so `deferred` stays set.
+
+  void runDeferred(Connection& connection) override {
+    deferred = false;
+    try {
+      begin(connection);
+    } catch (...) {
+      ConnectionAccess::abandon(connection);
+      deferred = true;
+      throw;
+    }
+  }
+
+  bool runWithDeferred(Connection& connection, Pipeline& pipeline) override {
+    deferred = false;
+    try {
+      deferred = !trySendWithBegin(connection, pipeline);
+    } catch (...) {
+      deferred = !pipeline.begun;
+      throw;
+    }
+    pipeline.begin.reset();
+    return !deferred;
   }
 
   Connection borrowFromPrimary() {
@@ -61,6 +189,7 @@ class WriteCall final : public Call {
       std::shared_ptr<Pool> failedOn;
       return borrowWithWrites(*this, request_, false, retry_.deadline(), positions_, failedOn);
     }
+    if (auto first = takeFirstConnection()) return std::move(*first);
     lender = nullptr;
     if (Slot* slot = router().claim(request_.target, Access::write, lender)) {
       return slot->lend(slot, false, where);
@@ -79,19 +208,20 @@ class WriteCall final : public Call {
     if (marker_->inDoubt() != nullptr) deadline = retry_.deadline();
     if (!marker_->begin(connection)) return false;
     deadline = limit;
-    if (nestedWrite || usedUpInput)
+    if ((nestedWrite || usedUpInput) && marker_->wasInDoubt())
       throw ConnectionLost{"its COMMIT was lost, and was not applied", lender->host().nodeName};
     return true;
   }
 
-  void commit(Connection& connection) {
+  void requireStillPrimary() const {
     if (node_ && (node_->replacedAsPrimary || node_->replacedSince(borrowedAt_)) &&
         !committedEarly) {
       throw ConnectionLost{node_->name() + " stopped being the primary before the commit",
                            node_->name()};
     }
-    committingSince_ = Clock::now();
-    ConnectionAccess::commit(connection);
+  }
+
+  void committed() {
     mayHaveCommitted();
     if (marker_) marker_->committed();
   }
@@ -101,8 +231,10 @@ class WriteCall final : public Call {
     const Failure failure = classify(std::current_exception());
     const bool commitLost = failure == Failure::outcomeUnknown && committingSince_ != kNever;
     const bool ownError = !isNestedFailure(std::current_exception());
-    if (failure == Failure::linkLost && retry_.workBrokeLink())
-      retry_.noteExposure(node_, workStarted, true);
+    // Statements that went along with the COMMIT may be what crashed the server.
+    const bool inWork =
+        failure == Failure::linkLost || (commitLost && statementsOf(work_) != nullptr);
+    if (inWork && retry_.workBrokeLink()) retry_.noteExposure(node_, workStarted, true);
     linkBroke = false;
     if ((failure == Failure::outcomeUnknown && ownError) || committedEarly) mayHaveCommitted();
     retry_.orThrow({.failure = failure,
@@ -184,8 +316,9 @@ class WriteCall final : public Call {
 
 }  // namespace
 
-void runWrite(CallContext& context, Work work, const Options& options, std::source_location where) {
-  WriteCall{context, work, options, where}.run();
+void runWrite(CallContext& context, Work work, const Options& options, std::source_location where,
+              Resumption* resumed) {
+  WriteCall{context, work, options, where, resumed}.run();
 }
 
 }  // namespace hads::detail

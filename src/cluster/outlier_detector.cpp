@@ -57,6 +57,11 @@ bool OutlierDetector::knows(const Node& node, StatementKey statement) {
   return usualTime(node, statement, Clock::now()).has_value();
 }
 
+bool OutlierDetector::isQuick(const Node& node, StatementKey statement) {
+  const auto usual = usualTime(node, statement, Clock::now());
+  return usual && *usual <= earliestLate_ / 2 + 3 * node.latency();
+}
+
 bool OutlierDetector::isFarSlower(Duration elapsed, Duration reference) const noexcept {
   return elapsed >= earliestLate_ && elapsed / 3 >= reference;
 }

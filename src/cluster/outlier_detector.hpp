@@ -30,6 +30,8 @@ class OutlierDetector : public std::enable_shared_from_this<OutlierDetector> {
   Duration lateAfter(const Node& node, StatementKey statement);
   /// Whether the statement has been seen to end on that node.
   bool knows(const Node& node, StatementKey statement);
+  /// Whether it has, and takes little more than the round trip.
+  bool isQuick(const Node& node, StatementKey statement);
   /// Whether `elapsed` is far worse than the `reference` time of another node.
   bool isFarSlower(Duration elapsed, Duration reference) const noexcept;
 

@@ -165,6 +165,8 @@ constexpr auto kSourceMetrics = std::to_array<MetricDefinition<Status>>({
      [](const Status& status, SampleSink add) { add(status.hedgesRefused); }},
     {"hads_events_dropped_total", kCounter, "Events dropped from a flood of their kind.",
      [](const Status& status, SampleSink add) { add(status.eventsDropped); }},
+    {"hads_async_waiting", kGauge, "Asynchronous calls that are waiting for a connection.",
+     [](const Status& status, SampleSink add) { add(status.asyncWaiting); }},
 });
 
 template <class Subject>

@@ -107,6 +107,7 @@ void eachField(MaybeConst<Status> auto& status, auto field) {
   field("hedgesRefused", status.hedgesRefused);
   field("retriesRefused", status.retriesRefused);
   field("eventsDropped", status.eventsDropped);
+  field("asyncWaiting", status.asyncWaiting);
   field("clusters", status.clusters);
 }
 

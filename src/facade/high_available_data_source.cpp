@@ -1,7 +1,9 @@
 #include "hads/high_available_data_source.hpp"
 
 #include <thread>
+#include <typeinfo>
 
+#include "calls/async_calls.hpp"
 #include "calls/calls.hpp"
 #include "cluster/membership.hpp"
 #include "config/node_check.hpp"
@@ -15,7 +17,12 @@ namespace {
 std::shared_ptr<const Selection> selectionOf(std::shared_ptr<DataSourceSelector> selector) {
   if (!selector) selector = randomSelector();
   std::string target{selector->defaultTarget()};
-  return std::make_shared<Selection>(Selection{std::move(selector), std::move(target)});
+  const auto isLike = [&given = *selector](const DataSourceSelector& builtIn) {
+    return typeid(given) == typeid(builtIn);
+  };
+  const bool ignoresThread = isLike(*randomSelector()) || isLike(*leastBusySelector());
+  return std::make_shared<Selection>(
+      Selection{std::move(selector), std::move(target), ignoresThread});
 }
 
 std::vector<Membership::Child> childrenOf(const Config& config) {
@@ -102,6 +109,7 @@ void HighAvailableDataSource::close() noexcept {
   parts.control.reset();
   parts.membership.close();
   if (parts.listener) parts.listener->stop();
+  parts.calls->async->close();
   parts.runtime->stop();
   parts.closed = true;
 }
@@ -129,6 +137,52 @@ void HighAvailableDataSource::runRead(detail::Work work, const Options& options,
 void HighAvailableDataSource::runWrite(detail::Work work, const Options& options,
                                        std::source_location where) {
   detail::runWrite(*calls_, work, options, where);
+}
+
+ResultSet HighAvailableDataSource::read(const Sql& statement, const Options& options,
+                                        std::source_location where) {
+  ResultSet result;
+  detail::Statements one{{&statement, 1}, &result, false};
+  runRead(detail::workOf(one), options, where);
+  return result;
+}
+
+std::vector<ResultSet> HighAvailableDataSource::read(std::span<const Sql> statements,
+                                                     const Options& options,
+                                                     std::source_location where) {
+  std::vector<ResultSet> results(statements.size());
+  detail::Statements list{statements, results.data(), true};
+  runRead(detail::workOf(list), options, where);
+  return results;
+}
+
+ResultSet HighAvailableDataSource::write(const Sql& statement, const Options& options,
+                                         std::source_location where) {
+  ResultSet result;
+  detail::Statements one{{&statement, 1}, &result, false};
+  runWrite(detail::workOf(one), options, where);
+  return result;
+}
+
+std::vector<ResultSet> HighAvailableDataSource::write(std::span<const Sql> statements,
+                                                      const Options& options,
+                                                      std::source_location where) {
+  std::vector<ResultSet> results(statements.size());
+  detail::Statements list{statements, results.data(), true};
+  runWrite(detail::workOf(list), options, where);
+  return results;
+}
+
+detail::KeptOptions HighAvailableDataSource::keep(const Options& options) const {
+  return {options, router_->targetOf(options)};
+}
+
+void HighAvailableDataSource::start(bool isWrite, std::unique_ptr<detail::AsyncTask> task,
+                                    const Options& options, std::source_location where) {
+  router_->fork().check();
+  // The completion may destroy this object before `start` has returned.
+  const std::shared_ptr<detail::CallContext> calls = parts_->calls;
+  calls->async->start(isWrite, std::move(task), keep(options), where);
 }
 
 void HighAvailableDataSource::drain(std::string_view node, bool force) {

@@ -19,7 +19,8 @@ constexpr int kMostYields = 3;
 }  // namespace
 
 Borrow::Borrow(const BorrowTerms& terms)
-    : stillWanted_{[this](const Pool& pool) { return stillWanted(pool); }},
+    : started_{terms.since ? *terms.since : Clock::now()},
+      stillWanted_{[this](const Pool& pool) { return stillWanted(pool); }},
       terms_{terms},
       sleeper_{*terms.stop} {
   terms_.wanted = &stillWanted_;
@@ -65,14 +66,14 @@ std::optional<Connection> Borrow::step() {
 }
 
 void Borrow::expire(std::string_view cause) {
+  update();
   for (const Place& place : places_) place.pool->countTimeout();
   throw failure(cause);
 }
 
-void Borrow::sleepUntil(TimePoint until) {
-  if (places_.size() < choices()) until = std::min(until, chooseAt_);
-  beforeSleep(sleeper_);
-  sleeper_.sleepUntil(std::min(until, terms_.deadline));
+TimePoint Borrow::nextStepAt() {
+  beforeSleep(wakeable());
+  return places_.size() < choices() ? std::min(chooseAt_, terms_.deadline) : terms_.deadline;
 }
 
 std::optional<Connection> Borrow::takeOffered() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <list>
 #include <memory>
@@ -24,6 +25,13 @@ class Borrow {
   std::optional<Connection> awaitUntil(TimePoint giveUpAt);
   /// Takes an idle connection, or has one opened for later. It never queues.
   std::optional<Connection> takeIdle();
+
+  // In place of `await`, for a borrow with a `BorrowTerms::owner`.
+
+  /// Does all that can be done without sleeping. It throws as `await` does.
+  std::optional<Connection> step();
+  /// After a `step` that gave nothing: when the next is due if the owner is not woken sooner.
+  TimePoint nextStepAt();
 
   /// Ends it as if its time had run out. `cause` is empty, or a phrase that ends in "; ".
   [[noreturn]] void expire(std::string_view cause);
@@ -54,6 +62,7 @@ class Borrow {
   /// `cause` is as for `expire`.
   virtual Unavailable failure(std::string_view cause) = 0;
 
+  bool staysOnOneThread() const noexcept { return terms_.owner == nullptr; }
   TimePoint started() const noexcept { return started_; }
   bool isQueued() const noexcept { return !places_.empty(); }
   bool isQueuedIn(const Pool& pool) const noexcept;
@@ -69,9 +78,8 @@ class Borrow {
     PoolQueue::Entry entry;
   };
 
-  /// Does all that can be done without sleeping.
-  std::optional<Connection> step();
-  void sleepUntil(TimePoint until);
+  Wakeable& wakeable() noexcept { return terms_.owner != nullptr ? *terms_.owner : sleeper_; }
+  void sleepUntil(TimePoint until) { sleeper_.sleepUntil(std::min(until, nextStepAt())); }
   std::optional<Connection> takeOffered();
   std::optional<Connection> takeOrQueue(TimePoint now);
   std::optional<Connection> take(Pool& pool);
@@ -83,11 +91,11 @@ class Borrow {
   void leaveQueues() noexcept;
   bool mustEnd() const;
 
-  const TimePoint started_ = Clock::now();
+  const TimePoint started_;
   const std::function<bool(const Pool&)> stillWanted_;
   BorrowTerms terms_;
   Sleeper sleeper_;
-  PoolWaiter waiter_{sleeper_};
+  PoolWaiter waiter_{wakeable()};
   std::list<Place> places_;
 
   /// While some pool is left in which it is not queued: when to choose again, and the next gap.

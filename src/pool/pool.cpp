@@ -25,6 +25,7 @@ std::shared_ptr<PoolHost> makeHost(std::shared_ptr<Runtime> runtime, const NodeC
   host->dialect = checked.driver->dialect();
   host->hasBuiltInDriver = !isRegistered(*checked.driver);
   host->filters = hooks.filters;
+  host->tracer = hooks.tracer;
   std::erase(host->filters, nullptr);
   return host;
 }

@@ -28,6 +28,10 @@ struct BorrowTerms {
   const std::function<bool(const Pool&)>* wanted = nullptr;
   /// False for a hedge or a trial.
   bool tellsFilters = true;
+  /// When its call was made, if that was earlier. It queues as of then.
+  std::optional<TimePoint> since{};
+  /// If set, it is woken in place of the thread, and the borrow goes on by `Borrow::step`.
+  Wakeable* owner = nullptr;
 };
 
 /// One node's connections. Safe from any thread. It keeps itself alive until it is closed and its

@@ -47,13 +47,15 @@ Directory::Scope requireScope(const Snapshot& snapshot, std::string_view target)
 
 RoutedBorrow::RoutedBorrow(const Router& router, const RouteRequest& request,
                            const BorrowTerms& terms)
-    : Borrow{terms}, router_{router}, request_{request} {}
+    : Borrow{terms}, router_{router}, request_{request} {
+  if (!staysOnOneThread()) ownState_ = SelectorState::seeded();
+}
 
 void RoutedBorrow::update() {
   const RouteTable& table = router_.table();
   if (snapshot_ && snapshot_->version == table.version()) return;
   ThreadView* const view = router_.views().current(table);
-  if (view != nullptr) state_ = &view->state;
+  if (view != nullptr && staysOnOneThread()) state_ = &view->state;
   snapshot_ = view != nullptr ? view->snapshot : table.snapshot();
   if (snapshot_->closed()) throw Unavailable{"the data source is closed"};
   scope_ = requireScope(*snapshot_, request_.target);

@@ -18,6 +18,8 @@ namespace hads::detail {
 struct Selection {
   std::shared_ptr<DataSourceSelector> selector;
   std::string defaultTarget;
+  /// Its choice does not depend on which thread asks.
+  bool ignoresThread = false;
 };
 
 /// Everything that routing a borrow needs, worked out beforehand. It never changes. Threads keep

@@ -1,4 +1,5 @@
 hads_sources += files(
+  'call_threads.cpp',
   'deadline_waiter.cpp',
   'event_log.cpp',
   'latency_table.cpp',

@@ -5,8 +5,10 @@
 #include <string_view>
 
 #include "base/clock.hpp"
-#include "hads/result_set.hpp"
+#include "endpoint/pipelining.hpp"
+#include "hads/connection.hpp"
 #include "session/session_host.hpp"
+#include "session/trace.hpp"
 
 namespace hads::detail {
 
@@ -43,6 +45,10 @@ class CallScope {
   bool hedges = false;
   /// It is a hedge or a trial, which filters and the slow query log do not see.
   bool isCopy = false;
+  /// Its BEGIN, or the check of its token, has been put off to travel with the first statement.
+  bool deferred = false;
+  /// Of the present attempt.
+  TraceParent trace;
 
   // The session sets these.
 
@@ -62,6 +68,18 @@ class CallScope {
 
   /// Asked every 10 ms or so while a statement waits on a silent socket.
   virtual Advice advise(TimePoint now) noexcept = 0;
+
+  // While `deferred`, one of these comes before anything else is done with the connection.
+
+  /// Does what was put off, by itself.
+  virtual void runDeferred(Connection& /*connection*/) {}
+  /// Does it along with the steps of `pipeline`. False if the steps did not run.
+  virtual bool runWithDeferred(Connection& /*connection*/, Pipeline& /*pipeline*/) { return false; }
+  /// Whether what was put off may still take the connection to another node.
+  virtual bool mayChangeNode() const noexcept { return false; }
+
+  /// False if these statements, which only read, should go one by one so that each can be hedged.
+  virtual bool wantsPipeline(const Pipeline& /*pipeline*/) { return true; }
 
   // With `hedges`, these frame each portable statement.
 

@@ -63,7 +63,11 @@ Connection& Connection::operator=(Connection&& other) noexcept {
   return *this;
 }
 
+bool Connection::isDeferred() const noexcept { return scope_ != nullptr && scope_->deferred; }
+
 detail::Session& Connection::use() {
+  if (isDeferred()) [[unlikely]]
+    scope_->runDeferred(*this);
   if (session_ == nullptr) [[unlikely]]
     throw UsageError{"the connection has been closed or moved from"};
   if (!used_) {
@@ -75,6 +79,11 @@ detail::Session& Connection::use() {
 }
 
 ResultSet Connection::run(std::string_view sql, detail::Parameters values) {
+  if (isDeferred()) {
+    detail::Pipeline pipeline;
+    pipeline.steps.push_back({sql, values});
+    if (scope_->runWithDeferred(*this, pipeline)) return pipeline.steps.front().out.takeFirst();
+  }
   ResultWriter out;
   SessionGuard{use()}.statements().run(sql, values, out);
   return out.takeFirst();
@@ -161,6 +170,8 @@ void Connection::setStopToken(std::stop_token stop) {
 }
 
 std::string_view Connection::nodeName() const {
+  // A connection that a call lends is never a constant.
+  if (isDeferred() && scope_->mayChangeNode()) scope_->runDeferred(const_cast<Connection&>(*this));
   if (session_ == nullptr) throw UsageError{"the connection has been closed or moved from"};
   return session_->host().nodeName;
 }
@@ -176,12 +187,21 @@ void ConnectionAccess::begin(Connection& connection, const TransactionOptions& o
   beginOn(SessionGuard{connection.use()}, options);
 }
 
-void ConnectionAccess::commit(Connection& connection) {
-  SessionGuard{connection.use()}.commit(std::nullopt);
+void ConnectionAccess::commit(Connection& connection, CommitPosition* position) {
+  SessionGuard{connection.use()}.commit(std::nullopt, position);
 }
 
 void ConnectionAccess::rollback(Connection& connection) {
   SessionGuard{connection.use()}.rollback(std::nullopt, Pace::patient);
+}
+
+void ConnectionAccess::abandon(Connection& connection) noexcept {
+  try {
+    SessionGuard{connection.use()}.transactions().abandon(std::nullopt);
+  } catch (...) {
+    // The connection has been taken back, which rolled its work back.
+    return;
+  }
 }
 
 ServerStatus ConnectionAccess::probe(Connection& connection) {

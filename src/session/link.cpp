@@ -34,6 +34,10 @@ TimePoint Link::startClock() noexcept {
   return started_;
 }
 
+TraceParent Link::traceParent() const noexcept {
+  return limits_.scope != nullptr ? limits_.scope->trace : TraceParent{host_.tracer.get()};
+}
+
 bool Link::hasHungUp() const noexcept {
   pollfd watched{driver_->socket(), POLLRDHUP, 0};
   return watched.fd >= 0 && poll(&watched, 1, 0) > 0;

@@ -11,8 +11,10 @@
 
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
+#include "endpoint/pipelining.hpp"
 #include "hads/driver.hpp"
 #include "session/silence_tracker.hpp"
+#include "session/trace.hpp"
 
 namespace hads::detail {
 
@@ -66,10 +68,16 @@ struct AbandonedStatement {
 class Link {
  public:
   Link(SessionHost& host, std::unique_ptr<DriverConnection> driver) noexcept
-      : host_{host}, driver_{std::move(driver)} {}
+      : host_{host},
+        driver_{std::move(driver)},
+        pipelining_{dynamic_cast<Pipelining*>(driver_.get())} {}
 
   DriverConnection& driver() const noexcept { return *driver_; }
+  /// Null if the driver cannot pipeline.
+  Pipelining* pipelining() const noexcept { return pipelining_; }
   CallLimits& limits() noexcept { return limits_; }
+  /// Where the spans of the borrower's steps belong.
+  TraceParent traceParent() const noexcept;
 
   /// Starts the time limit that the next calls share.
   TimePoint startClock() noexcept;
@@ -127,7 +135,7 @@ class Link {
       if (reason_ != Reason::none) [[unlikely]]
         succeedLate();
     }
-    /// DriverCall it from a handler.
+    /// Call it from a handler.
     [[noreturn]] void fail();
 
    private:
@@ -166,6 +174,7 @@ class Link {
 
   SessionHost& host_;
   std::unique_ptr<DriverConnection> driver_;
+  Pipelining* pipelining_;
   CallLimits limits_;
   TimePoint started_{};
   StatementKey watched_ = 0;

@@ -116,14 +116,21 @@ void ResultSet::failOnRows() const {
   throw ConversionError{fmt::format("one row was expected, and the query returned {}", size())};
 }
 
+ResultSet detail::lostResult() noexcept { return {nullptr, ResultSet::kLost}; }
+
+void ResultSet::failAsLost() {
+  throw OutcomeUnknown{
+      "the write was committed, but the link was lost before this statement's result arrived"};
+}
+
 void ResultWriter::beginResult(std::shared_ptr<const Columns> columns, bool outputs) {
   if (current_) earlier_.push_back(std::move(current_));
   current_ = std::make_shared<detail::Table>(std::move(columns), outputs);
 }
 
 std::uint64_t ResultWriter::rows() const noexcept {
-  std::uint64_t rows = ResultSet{current_, 0}.size();
-  for (const auto& table : earlier_) rows += ResultSet{table, 0}.size();
+  std::uint64_t rows = current_ ? current_->rows() : 0;
+  for (const auto& table : earlier_) rows += table->rows();
   return rows;
 }
 

@@ -67,7 +67,7 @@ void Session::enter() {
   throw UsageError{"the connection is in the middle of another call"};
 }
 
-void Session::Guard::commit(std::optional<Transactions::Id> level) const {
+void Session::Guard::commit(std::optional<Transactions::Id> level, CommitPosition* position) const {
   if (level && !transactions().isOpen(*level)) {
     throw UsageError{"the transaction has ended along with the one around it"};
   }
@@ -79,7 +79,7 @@ void Session::Guard::commit(std::optional<Transactions::Id> level) const {
   }
   link().startClock();
   try {
-    transactions().commit(level);
+    transactions().commit(level, position);
   } catch (const SqlError& error) {
     // MySQL refuses the COMMIT if it turned read-only during the transaction.
     if (error.kind() == SqlErrorKind::readOnly) session_.host_->writeRefused();

@@ -80,7 +80,7 @@ class Session {
     StatementRunner& statements() const noexcept { return session_.statements_; }
 
     /// These close an open stream, then end a level or, without one, the whole transaction.
-    void commit(std::optional<Transactions::Id> level) const;
+    void commit(std::optional<Transactions::Id> level, CommitPosition* position = nullptr) const;
     void rollback(std::optional<Transactions::Id> level, Pace pace) const;
 
    private:
@@ -136,14 +136,40 @@ struct ConnectionAccess {
   }
   /// Runs one statement, whose every result goes to `out`.
   static void run(Connection& connection, std::string_view sql, std::span<const Value> values,
-                  ResultWriter& out) {
-    Session::Guard{connection.use()}.statements().run(sql, values, out);
+                  ResultWriter& out, Pipeline* withProbe = nullptr) {
+    Session::Guard{connection.use()}.statements().run(sql, values, out, withProbe);
   }
+
+  /// Gives the connection that a call lends back to its pool, and leaves it closed.
+  static void giveBack(Connection& connection) noexcept {
+    CallScope* const scope = std::exchange(connection.scope_, nullptr);
+    connection = Connection{nullptr, nullptr, connection.readOnly_};
+    connection.scope_ = scope;
+  }
+  /// Makes such a connection take the place of `other`.
+  static void adopt(Connection& connection, Connection other) noexcept {
+    connection.takeFrom(other);
+  }
+  static bool isOpen(const Connection& connection) noexcept {
+    return connection.session_ != nullptr;
+  }
+
+  // As the functions of `StatementRunner`.
+  static bool canSend(Connection& connection, Pipeline pipeline) {
+    return Session::Guard{connection.use()}.statements().canSend(pipeline);
+  }
+  static bool mayTravelTogether(Connection& connection, std::string_view sql) {
+    return Session::Guard{connection.use()}.statements().mayTravelTogether(sql);
+  }
+  /// False if the pipeline cannot be sent, and nothing was done.
+  static bool trySend(Connection& connection, Pipeline& pipeline);
+  /// A rollback while another error is on its way.
+  static void abandon(Connection& connection) noexcept;
 
   // These wait, fail and translate errors as a statement does.
   static void begin(Connection& connection, const TransactionOptions& options);
   /// Throws `OutcomeUnknown` only if the COMMIT may have been sent.
-  static void commit(Connection& connection);
+  static void commit(Connection& connection, CommitPosition* position = nullptr);
   static void rollback(Connection& connection);
   static ServerStatus probe(Connection& connection);
   static ServerStatus catchUp(Connection& connection);

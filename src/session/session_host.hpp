@@ -19,6 +19,10 @@ namespace hads::detail {
 /// Stands for one SQL text. Never zero.
 using StatementKey = std::uint64_t;
 
+inline StatementKey statementKeyOf(std::string_view sql) noexcept {
+  return std::hash<std::string_view>{}(sql) | 1U;
+}
+
 /// How a statement that only reads went.
 struct ReadReport {
   StatementKey statement = 0;
@@ -40,6 +44,7 @@ class SessionHost {
   bool hasBuiltInDriver = false;
   PoolConfig settings;
   std::vector<std::shared_ptr<Filter>> filters;
+  std::shared_ptr<Tracer> tracer;
 
   LiveHistogram queryTime;
   std::atomic<std::uint64_t> cacheHits{0};

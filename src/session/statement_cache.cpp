@@ -26,21 +26,23 @@ CachedStatement& StatementCache::get(std::string_view sql, bool backslashEscapes
 CachedStatement& StatementCache::add(std::string_view sql, bool backslashEscapes) {
   CachedStatement entry{std::string{sql}, scanSql(sql, dialect_, backslashEscapes),
                         backslashEscapes, capacity_ > 0 && sql.size() <= kLongestCachedSql};
-  if (!entry.reusable) return uncached_ = std::move(entry);
-
-  if (entries_.size() == capacity_) {
-    index_.erase(entries_.back().sql);
-    entries_.pop_back();
-  }
+  shrinkTo(entry.reusable ? capacity_ - 1 : capacity_);
+  if (!entry.reusable) return uncached_.emplace_back(std::move(entry));
   entries_.push_front(std::move(entry));
   index_.emplace(entries_.front().sql, entries_.begin());
   return entries_.front();
 }
 
+void StatementCache::shrinkTo(std::size_t size) noexcept {
+  if (held_) return;
+  uncached_.clear();
+  for (; entries_.size() > size; entries_.pop_back()) index_.erase(entries_.back().sql);
+}
+
 void StatementCache::clear() noexcept {
   index_.clear();
   entries_.clear();
-  uncached_ = {};
+  uncached_.clear();
 }
 
 }  // namespace hads::detail

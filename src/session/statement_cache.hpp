@@ -33,13 +33,28 @@ class StatementCache {
   StatementCache(std::size_t capacity, SqlDialect dialect) noexcept
       : capacity_{capacity}, dialect_{dialect} {}
 
+  /// Keeps every entry for as long as it lives.
+  class Hold {
+   public:
+    explicit Hold(StatementCache& cache) noexcept : cache_{cache} { cache.held_ = true; }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      cache_.held_ = false;
+      cache_.shrinkTo(cache_.capacity_);
+    }
+
+   private:
+    StatementCache& cache_;
+  };
+
   /// Finds or scans `sql`. The entry lasts until the next call.
   CachedStatement& get(std::string_view sql, bool backslashEscapes);
   /// Keeps an entry that runs once, and that no text finds, until the next call.
   CachedStatement& holdOnce(CachedStatement entry) noexcept { return uncached_ = std::move(entry); }
   /// Drops `entry`, which has run, unless it is reusable.
   void release(const CachedStatement& entry) noexcept {
-    if (!entry.reusable) uncached_ = {};
+    if (!entry.reusable) shrinkTo(capacity_);
   }
   void clear() noexcept;
 
@@ -47,13 +62,16 @@ class StatementCache {
   using Entries = std::list<CachedStatement>;
 
   CachedStatement& add(std::string_view sql, bool backslashEscapes);
+  /// Unless they are held, drops the entries that are not reusable and the oldest others.
+  void shrinkTo(std::size_t size) noexcept;
 
   std::size_t capacity_;
   SqlDialect dialect_;
   /// The most recently used first.
   Entries entries_;
   std::unordered_map<std::string_view, Entries::iterator> index_;
-  CachedStatement uncached_;
+  Entries uncached_;
+  bool held_ = false;
 };
 
 }  // namespace hads::detail

@@ -50,11 +50,13 @@ void StatementRunner::execute(Execution& execution, const ResultWriter& out, Ste
   } catch (...) {
     fail(execution);
   }
-  if (!host_.filters.empty()) execution.rows = std::max(out.rows(), out.affected());
+  if (!host_.filters.empty() || execution.trace)
+    execution.rows = std::max(out.rows(), out.affected());
   finish(execution);
 }
 
-void StatementRunner::run(std::string_view sql, std::span<const Value> values, ResultWriter& out) {
+void StatementRunner::run(std::string_view sql, std::span<const Value> values, ResultWriter& out,
+                          Pipeline* withProbe) {
   ExpandedStatement expanded;
   expand(sql, values, expanded);
   CachedStatement& statement = lookUp(sql, values.size());
@@ -63,25 +65,32 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
     prepareToSend(execution);
     // SQLite does its work on the caller's thread, so its times say nothing of a node.
     if (execution.traits.onlyReads && host_.dialect != SqlDialect::sqlite) {
-      execution.key = std::hash<std::string_view>{}(sql) | 1U;
+      execution.key = statementKeyOf(sql);
     }
     CallScope* const scope = link_.limits().scope;
     if (scope != nullptr) scope->lastStatement = execution.key;
     if (scope != nullptr && scope->hedges && isPortable(execution)) {
-      sendWithHedge(execution, values, out);
+      sendWithHedge(execution, values, out, withProbe);
     } else {
       link_.watchStatement(isCopy() ? 0 : execution.key);
-      send(execution, values, out);
+      send(execution, values, out, withProbe);
     }
   });
 }
 
 void StatementRunner::send(const Execution& execution, std::span<const Value> values,
-                           ResultWriter& out) {
+                           ResultWriter& out, Pipeline* withProbe) {
   CachedStatement& statement = execution.statement;
   link_.call({}, [&](Waiter& waiter) { makePrepared(statement, waiter); });
-  link_.call(execution.traits,
-             [&](Waiter& waiter) { statement.prepared->execute(values, out, waiter); });
+  link_.call(execution.traits, [&](Waiter& waiter) {
+    if (withProbe == nullptr) [[likely]] {
+      statement.prepared->execute(values, out, waiter);
+    } else {
+      withProbe->steps.front().values = values;
+      withProbe->steps.front().statement = statement.prepared.get();
+      link_.pipelining()->send(*withProbe, waiter);
+    }
+  });
 }
 
 bool StatementRunner::isPortable(const Execution& execution) const noexcept {
@@ -90,13 +99,13 @@ bool StatementRunner::isPortable(const Execution& execution) const noexcept {
 }
 
 void StatementRunner::sendWithHedge(Execution& execution, std::span<const Value> values,
-                                    ResultWriter& out) {
+                                    ResultWriter& out, Pipeline* withProbe) {
   CallScope& scope = *link_.limits().scope;
   const PortableStatement statement{execution.statement.sql, values, execution.key,
                                     execution.started, link_.limits().timeout};
   scope.portableStarted(statement);
   try {
-    send(execution, values, out);
+    send(execution, values, out, withProbe);
   } catch (...) {
     const bool answered = scope.takeHedgeResult(out);
     scope.portableEnded(false);
@@ -249,7 +258,12 @@ StatementRunner::Execution StatementRunner::announce(CachedStatement& statement)
     scope->lastStatement = 0;
     scope->lastStarted = started;
   }
-  return {statement, started};
+  Execution execution{statement, started};
+  if (const TraceParent parent = link_.traceParent(); parent.tracer != nullptr) [[unlikely]] {
+    execution.trace = std::make_shared<Trace>(
+        parent, SpanInfo{SpanKind::statement, host_.nodeName, infoOf(statement).redactedSql});
+  }
+  return execution;
 }
 
 void StatementRunner::prepareToSend(Execution& execution) {
@@ -307,17 +321,22 @@ void StatementRunner::fail(const Execution& execution) {
   try {
     throw;
   } catch (const SqlError& error) {
-    const bool expected = link_.limits().readOnly || host_.settings.readOnly ||
-                          transactions_.readOnly() || askedReadOnly_;
-    if (error.kind() == SqlErrorKind::readOnly && !expected) host_.writeRefused();
+    noteIfWriteRefused(error);
     throw;
   }
+}
+
+void StatementRunner::noteIfWriteRefused(const SqlError& error) const noexcept {
+  const bool expected = link_.limits().readOnly || host_.settings.readOnly ||
+                        transactions_.readOnly() || askedReadOnly_;
+  if (error.kind() == SqlErrorKind::readOnly && !expected) host_.writeRefused();
 }
 
 void StatementRunner::finish(const Execution& execution, const std::exception_ptr& error) {
   CachedStatement& statement = execution.statement;
   const Duration elapsed = Clock::now() - execution.started;
   host_.queryTime.add(elapsed);
+  if (execution.trace) execution.trace->end(error, execution.rows);
   if (execution.key != 0) reportToNode(execution, elapsed, error);
   const Duration slow = host_.settings.slowQueryThreshold;
   if (slow > Duration{} && elapsed >= slow && !isCopy()) {
@@ -338,7 +357,7 @@ bool StatementRunner::isCopy() const noexcept {
 
 void StatementRunner::reportToNode(const Execution& execution, Duration elapsed,
                                    const std::exception_ptr& error) {
-  const bool compared = !link_.watchStatement(0);
+  const bool compared = execution.followsAnother || !link_.watchStatement(0);
   if (!error) {
     host_.readEnded({execution.key, elapsed, false, compared});
     return;

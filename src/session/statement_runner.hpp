@@ -24,7 +24,17 @@ class StatementRunner {
 
   StatementRunner(SessionHost& host, Link& link, Transactions& transactions) noexcept;
 
-  void run(std::string_view sql, std::span<const Value> values, ResultWriter& out);
+  /// `withProbe` is a pipeline that probes, and whose one step is this statement. `canSend` must
+  /// allow it.
+  void run(std::string_view sql, std::span<const Value> values, ResultWriter& out,
+           Pipeline* withProbe = nullptr);
+  /// Whether the driver can send a pipeline of that shape, and its statements may be in one.
+  /// It expands their lists.
+  bool canSend(Pipeline& pipeline);
+  /// Requires `canSend`. After an error, a transaction that it began is left for a rollback.
+  void send(Pipeline& pipeline);
+  /// Whether the statement may share a pipeline with the reads of other callers.
+  bool mayTravelTogether(std::string_view sql);
   void runScript(std::string_view sql, ResultWriter& out);
   std::uint64_t runBatch(std::string_view sql, std::span<const Value> values, std::size_t rows);
   /// Has the driver check `sql` as far as it can without running it.
@@ -84,15 +94,26 @@ class StatementRunner {
     bool hasSavepoint = false;
     /// Set if its node is to be judged by it.
     StatementKey key = 0;
+    /// It ran in a pipeline behind another, by whose time the node is judged.
+    bool followsAnother = false;
+    /// Null without a tracer.
+    std::shared_ptr<Trace> trace{};
   };
 
   /// If the values hold a list, points both at the statement without it, which `storage` keeps.
   void expand(std::string_view& sql, std::span<const Value>& values, ExpandedStatement& storage);
   CachedStatement& lookUp(std::string_view sql, std::optional<std::size_t> arguments);
   void requireReady() const;
-  void send(const Execution& execution, std::span<const Value> values, ResultWriter& out);
+  void send(const Execution& execution, std::span<const Value> values, ResultWriter& out,
+            Pipeline* withProbe);
   bool isPortable(const Execution& execution) const noexcept;
-  void sendWithHedge(Execution& execution, std::span<const Value> values, ResultWriter& out);
+  void sendWithHedge(Execution& execution, std::span<const Value> values, ResultWriter& out,
+                     Pipeline* withProbe);
+  void announceAll(Pipeline& pipeline, std::vector<Execution>& executions);
+  void sendAnnounced(Pipeline& pipeline, std::span<Execution> executions);
+  void finishAll(const Pipeline& pipeline, std::span<Execution> executions,
+                 const std::exception_ptr& error);
+  void noteIfWriteRefused(const SqlError& error) const noexcept;
   void reportToNode(const Execution& execution, Duration elapsed, const std::exception_ptr& error);
   bool isCopy() const noexcept;
   Execution announce(CachedStatement& statement);

@@ -56,22 +56,38 @@ void Transactions::noteFailure() noexcept {
 }
 
 void Transactions::open() {
-  link_.call(kBookkeeping, [this](Waiter& waiter) {
-    DriverConnection& driver = link_.driver();
-    const bool readOnly = link_.limits().readOnly;
-    driver.refuseWrites(readOnly, waiter);
-    if (!hasLevels() && host_.dialect == SqlDialect::sqlite) {
-      // Nobody said that it will write, so it must not take the one write lock.
-      ResultWriter ignored;
-      driver.executeScript("BEGIN", ignored, waiter);
-      return;
-    }
-    driver.begin(hasLevels() ? options_ : TransactionOptions{link_.limits().isolation, readOnly},
-                 waiter);
-    for (std::size_t depth = 1; depth < levels_.size(); ++depth) {
-      runOnSavepoint("SAVEPOINT", depth, waiter);
-    }
+  trace(SpanKind::begin).around([this] {
+    link_.call(kBookkeeping, [this](Waiter& waiter) { sendBegin(waiter); });
   });
+}
+
+void Transactions::sendBegin(Waiter& waiter) {
+  DriverConnection& driver = link_.driver();
+  const bool readOnly = link_.limits().readOnly;
+  driver.refuseWrites(readOnly, waiter);
+  if (!hasLevels() && host_.dialect == SqlDialect::sqlite) {
+    // Nobody said that it will write, so it must not take the one write lock.
+    ResultWriter ignored;
+    driver.executeScript("BEGIN", ignored, waiter);
+    return;
+  }
+  driver.begin(hasLevels() ? options_ : TransactionOptions{link_.limits().isolation, readOnly},
+               waiter);
+  for (std::size_t depth = 1; depth < levels_.size(); ++depth) {
+    runOnSavepoint("SAVEPOINT", depth, waiter);
+  }
+}
+
+void Transactions::setOptions(const TransactionOptions& options) noexcept {
+  const bool named = options.isolation != Isolation::serverDefault;
+  options_ = {named ? options.isolation : link_.limits().isolation,
+              options.readOnly || link_.limits().readOnly};
+}
+
+TransactionOptions Transactions::beginUnsent(const TransactionOptions& options) {
+  setOptions(options);
+  levels_.push_back(++lastId_);
+  return options_;
 }
 
 Transactions::Id Transactions::begin(const TransactionOptions& options) {
@@ -85,11 +101,7 @@ Transactions::Id Transactions::begin(const TransactionOptions& options) {
         "SQL text or autoCommit=false has begun a transaction: commit it or roll it back first"};
   }
   if (state() == TransactionState::failed) failAsAborted("roll it back before going on");
-  if (depth == 0) {
-    const bool named = options.isolation != Isolation::serverDefault;
-    options_ = {named ? options.isolation : link_.limits().isolation,
-                options.readOnly || link_.limits().readOnly};
-  }
+  if (depth == 0) setOptions(options);
 
   levels_.push_back(++lastId_);
   try {
@@ -105,9 +117,9 @@ Transactions::Id Transactions::begin(const TransactionOptions& options) {
   return lastId_;
 }
 
-void Transactions::commit(std::optional<Id> level) {
+void Transactions::commit(std::optional<Id> level, CommitPosition* position) {
   try {
-    commitAt(depthOf(level));
+    commitAt(depthOf(level), position);
   } catch (...) {
     // A COMMIT that was refused, or never sent, can leave the transaction open.
     abandon(level);
@@ -115,7 +127,7 @@ void Transactions::commit(std::optional<Id> level) {
   }
 }
 
-void Transactions::commitAt(std::size_t depth) {
+void Transactions::commitAt(std::size_t depth, CommitPosition* position) {
   link_.require();
   if (depth + 1 < levels_.size()) {
     throw UsageError{"a transaction inside this one is still open, so both were rolled back"};
@@ -124,15 +136,30 @@ void Transactions::commitAt(std::size_t depth) {
   if (now == TransactionState::failed) failAsAborted("its work was rolled back, not committed");
   if (now == TransactionState::open) {
     const bool mayCommit = depth == 0 && !readOnly() && !link_.limits().readOnly;
-    link_.call({.mayCommit = mayCommit, .cancellable = false}, [&](Waiter& waiter) {
-      if (depth == 0) {
-        link_.driver().commit(waiter);
-      } else {
-        runOnSavepoint("RELEASE SAVEPOINT", depth, waiter);
-      }
-    });
+    const CallTraits traits{.mayCommit = mayCommit, .cancellable = false};
+    if (depth > 0) {
+      link_.call(traits,
+                 [&](Waiter& waiter) { runOnSavepoint("RELEASE SAVEPOINT", depth, waiter); });
+    } else {
+      trace(SpanKind::commit).around([&] { sendCommit(traits, position); });
+    }
   }
   levels_.resize(depth);
+}
+
+void Transactions::sendCommit(const CallTraits& traits, CommitPosition* position) {
+  Pipelining* const driver = position != nullptr ? link_.pipelining() : nullptr;
+  Pipeline both{.commits = true, .asksPosition = true};
+  if (driver == nullptr || !driver->canSend(both, false)) {
+    link_.call(traits, [&](Waiter& waiter) { link_.driver().commit(waiter); });
+    return;
+  }
+  try {
+    link_.call(traits, [&](Waiter& waiter) { driver->send(both, waiter); });
+  } catch (const Error&) {
+    if (!both.committed) throw;
+  }
+  *position = std::move(both.position);
 }
 
 void Transactions::rollback(std::optional<Id> level, Pace pace) {

@@ -13,6 +13,9 @@ namespace hads::detail {
 /// Whether somebody waits for a clean-up, or it runs in a destructor or after another error.
 enum class Pace { patient, hurried };
 
+/// Filled by a commit whose driver can ask for the position in the same round trip.
+using CommitPosition = std::optional<std::string>;
+
 /// The transaction of one session, with the savepoints in it.
 ///
 /// A level is a `Transaction`, or the transaction of a `write` or a batch. One that SQL text or
@@ -40,9 +43,11 @@ class Transactions {
   void markFailed() noexcept { aborted_ = true; }
 
   Id begin(const TransactionOptions& options);
+  /// Opens the outermost level, whose BEGIN a pipeline will send. Returns the options for that.
+  TransactionOptions beginUnsent(const TransactionOptions& options);
   /// These end an open level and those inside it, even if they throw. Without a level they end
   /// the whole transaction, however it began.
-  void commit(std::optional<Id> level);
+  void commit(std::optional<Id> level, CommitPosition* position = nullptr);
   void rollback(std::optional<Id> level, Pace pace);
   /// A rollback while another error is on its way.
   void abandon(std::optional<Id> level) noexcept;
@@ -57,7 +62,13 @@ class Transactions {
   std::size_t depthOf(std::optional<Id> level) const noexcept;
   void prepareAfterFailure(TransactionControl control);
   void open();
-  void commitAt(std::size_t depth);
+  void sendBegin(Waiter& waiter);
+  void setOptions(const TransactionOptions& options) noexcept;
+  Trace trace(SpanKind kind) const noexcept {
+    return {link_.traceParent(), {kind, host_.nodeName}};
+  }
+  void commitAt(std::size_t depth, CommitPosition* position);
+  void sendCommit(const CallTraits& traits, CommitPosition* position);
   void rollbackAll(Pace pace);
   void rollbackToSavepoint(std::size_t depth, Pace pace);
   void runOnSavepoint(const char* verb, std::size_t depth, Waiter& waiter);

@@ -96,6 +96,12 @@ class StatementReader : private SqlTokens {
     return is(0, "select with values table") && !any(locksAt);
   }
 
+  bool isDataStatement() const noexcept {
+    if (is(0, "insert update delete replace merge")) return true;
+    // SELECT INTO makes a table or a file.
+    return is(0, "select with values table") && (!has("into") || has("insert merge"));
+  }
+
   bool mayWrite() const noexcept {
     if (control() != TransactionControl::none) return control() == TransactionControl::commit;
     if (is(0, "show use")) return false;
@@ -226,7 +232,7 @@ void addEffects(SqlEffects& effects, const SqlPiece& piece, SqlDialect dialect) 
   effects.outdatesStatements |= reader.outdatesStatements();
   effects.asksReadOnly |= reader.asksReadOnly();
   effects.liftsReadOnly |= reader.liftsReadOnly();
-  effects.isPlainQuery = false;
+  effects.isPlainQuery = effects.isDataStatement = false;
   if (piece.maybeInBody) {
     // A COMMIT here may be the routine's, which is no reason to refuse the text. If it is not, it
     // counts as an implicit commit.
@@ -243,12 +249,14 @@ void addEffects(SqlEffects& effects, const SqlPiece& piece, SqlDialect dialect) 
   effects.runsProcedure |= reader.runsProcedure();
   effects.sessionChange = std::max(effects.sessionChange, reader.sessionChange());
   effects.isPlainQuery = first && !effects.mayWrite && reader.isPlainQuery();
+  effects.isDataStatement = first && reader.isDataStatement();
 }
 
 void addAlternative(SqlEffects& effects, const SqlEffects& other) noexcept {
   effects.statementsInDoubt |= other.statementsInDoubt || other.statements != effects.statements;
   effects.statements = std::max(effects.statements, other.statements);
   effects.isPlainQuery &= other.isPlainQuery;
+  effects.isDataStatement &= other.isDataStatement;
   effects.sessionChange = std::max(effects.sessionChange, other.sessionChange);
   effects.mayWrite |= other.mayWrite;
   effects.commits |= other.commits;
@@ -263,7 +271,7 @@ void addAlternative(SqlEffects& effects, const SqlEffects& other) noexcept {
 
 void assumeAnything(SqlEffects& effects) noexcept {
   effects.mayWrite = effects.mayCommitImplicitly = effects.runsProcedure = true;
-  effects.isPlainQuery = false;
+  effects.isPlainQuery = effects.isDataStatement = false;
   effects.sessionChange = std::max(effects.sessionChange, SessionChange::possible);
 }
 

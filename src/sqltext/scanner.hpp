@@ -27,6 +27,8 @@ struct SqlEffects {
 
   /// It is one query, which neither writes nor locks rows.
   bool isPlainQuery = false;
+  /// It is one query, INSERT, UPDATE, DELETE or the like.
+  bool isDataStatement = false;
   SessionChange sessionChange = SessionChange::none;
 
   // Each of these is true if it holds for any statement.

@@ -5,22 +5,48 @@
 #include <random>
 #include <utility>
 
+#include "support/futures.hpp"
+
 namespace hads::test {
 namespace {
 
 constexpr int kAccounts = 20;
 
-void move(Connection& connection, int id) {
+std::vector<Sql> stepsOf(int id) {
   std::mt19937 random{static_cast<unsigned>(id)};
   // In order, so that a deadlock's one-second wait does not pass for a fault.
   const int from = static_cast<int>(random() % (kAccounts / 2));
   const int to = from + 1 + static_cast<int>(random() % (kAccounts / 2));
   const int amount = 1 + static_cast<int>(random() % 100);
   const char* const change = "UPDATE accounts SET balance = balance + ?, step = ? WHERE id = ?";
-  connection.execute(change, -amount, Bank::kDebit, from);
-  connection.execute(change, amount, Bank::kCredit, to);
-  connection.execute("INSERT INTO ledger VALUES (?, ?, ?, ?, ?)", id, from, to, amount,
-                     Bank::kRecord);
+  return {{change, -amount, Bank::kDebit, from},
+          {change, amount, Bank::kCredit, to},
+          {"INSERT INTO ledger VALUES (?, ?, ?, ?, ?)", id, from, to, amount, Bank::kRecord}};
+}
+
+void move(Connection& connection, int id) {
+  for (const Sql& step : stepsOf(id)) connection.query(step);
+}
+
+/// Transfers take turns at the kinds of `write`.
+void writeTransfer(HighAvailableDataSource& db, int id, const Options& options) {
+  const auto work = [id](Connection& connection) {
+    move(connection, id);
+    return id;
+  };
+  switch (id % 4) {
+    case 0:
+      writeLater(db, stepsOf(id), options).get();
+      break;
+    case 1:
+      db.write(work, options);
+      break;
+    case 2:
+      db.write(stepsOf(id), options);
+      break;
+    default:
+      writeLater(db, work, options).get();
+  }
 }
 
 /// Whether the error is of a kind which says that nothing at all was committed.
@@ -59,8 +85,7 @@ Bank::Bank(std::string target, Judge judge)
 std::optional<int> Bank::transfer(HighAvailableDataSource& db, Teller teller, WriteToken* token) {
   const int id = ++lastId_;
   const auto write = [&] {
-    db.write([id](Connection& c) { move(c, id); },
-             {.target = target_, .timeout = kTimeout, .token = token});
+    writeTransfer(db, id, {.target = target_, .timeout = kTimeout, .token = token});
   };
   Outcome outcome = outcomeOf(teller, write);
   if (outcome.told == Told::unknown && teller == Teller::blind) outcome = outcomeOf(teller, write);

@@ -6,6 +6,7 @@
 #include "chaos/bank.hpp"
 #include "chaos/cluster.hpp"
 #include "chaos/environment.hpp"
+#include "support/futures.hpp"
 
 namespace hads::test {
 namespace {
@@ -15,9 +16,13 @@ Config withCommitTable(Config config) {
   return config;
 }
 
+/// Starts more reads than there are connections, so that some travel together.
 bool audit(Bank& bank, HighAvailableDataSource& db) {
+  std::array<std::future<ResultSet>, 24> audits;
+  for (auto& audit : audits) audit = readLater(db, Sql{Bank::kAudit}, {.timeout = Bank::kTimeout});
   try {
-    if (db.read([](Connection& c) { return c.queryOne<int>(Bank::kAudit); }) == 1) return true;
+    const auto addsUp = [](auto& audit) { return audit.get().template as<int>().at(0) == 1; };
+    if (std::ranges::all_of(audits, addsUp)) return true;
     bank.report("the balances did not add up");
   } catch (const Error& error) {
     bank.report(std::string{"a read failed: "} + error.what());

@@ -75,6 +75,9 @@ std::vector<Cluster::Fault> Cluster::faults(const Bank& bank) {
       all.push_back({"a stall " + when, [=, this] { strike(text, Relay::Fault::stall, moment); }});
     }
   }
+  // The reply to a list comes in parts.
+  all.push_back({"a cut during a reply",
+                 [this] { strike(Bank::kCredit, Relay::Fault::cut, Relay::Moment::afterReply); }});
   // A silent link takes over a second to find, so a round has only one besides that of COMMIT.
   const std::array steps{begin, Bank::kDebit, Bank::kCredit, Bank::kRecord};
   all.push_back(silentLink(steps.at(random_() % steps.size()), bank));

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "support/futures.hpp"
+
 namespace hads::test::sim {
 namespace {
 
@@ -68,12 +70,17 @@ bool Simulation::readAndCheck(Bank& bank, HighAvailableDataSource& db, const Opt
       servers.insert(server);
     }
     if (servers.size() > 1) bank.report("one run of a read mixed the data of two servers");
+    return servers.size();
   };
   Options patient = options;
   patient.timeout = Bank::kTimeout;
   bool succeeded = true;
   try {
-    db.read(work, patient);
+    if (++reads_ % 2 == 0) {
+      db.read(work, patient);
+    } else {
+      readLater(db, work, patient).get();
+    }
   } catch (const std::exception& error) {
     succeeded = false;
     if (!circumstancesOf(error.what()).excuse)

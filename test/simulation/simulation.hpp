@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -64,6 +65,8 @@ class Simulation {
   Round last_;
   Round present_;
   Totals totals_;
+  /// Every other read is asynchronous.
+  std::atomic<unsigned> reads_{0};
   /// Last, so that the customers stop first.
   std::deque<Bank> banks_;
 };

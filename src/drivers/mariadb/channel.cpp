@@ -97,23 +97,29 @@ std::vector<ResultSet> Channel::command(std::string_view sql) {
   return out.takeAll().sets;
 }
 
-void Channel::beforeSending(std::size_t size) {
+void Channel::checkSize(std::size_t size) const {
   // The server would close the connection, which looks like a failure of the node.
   if (size >= packetLimit_) [[unlikely]] {
     throw SqlError{fmt::format("the statement takes {} bytes, and max_allowed_packet is {}", size,
                                packetLimit_),
                    SqlErrorKind::other, "54000", kPacketTooLarge};
   }
-  if (refuses_ != wantsRefusal_) [[unlikely]] {
-    refuses_.reset();
-    command(accessChange());
-    refuses_ = wantsRefusal_;
-  }
 }
 
-std::string Channel::accessChange() const {
-  if (wantsRefusal_ || readOnlyByDefault_) return "SET SESSION TRANSACTION READ ONLY";
-  return fmt::format("SET SESSION {} = DEFAULT", readOnlyVariable());
+SessionMode::Settings Channel::wantedMode() const noexcept {
+  const bool ours = mode_.mayHaveAutocommitOff();
+  // If the user has turned autocommit off, it stays the user's. Turning it on would commit.
+  const bool autocommits = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
+  return {wantsRefusal_, pendingBegin_.empty() ? ours && inTransaction() : ours || autocommits};
+}
+
+void Channel::applyChanges() {
+  if (!hasChanges()) [[likely]]
+    return;
+  const SessionMode::Settings wanted = wantedMode();
+  command(mode_.startSwitch(wanted) + pendingBegin_);
+  mode_.switched(wanted);
+  pendingBegin_.clear();
 }
 
 void Channel::sendText(std::string_view sql) {
@@ -125,6 +131,23 @@ void Channel::sendText(std::string_view sql) {
 }
 
 void Channel::sendPrepared(MYSQL_STMT* statement) {
+  if (!hasChanges() || !pipelines_ || !mode_.guardsAgainstCommit()) [[likely]] {
+    applyChanges();
+    execute(statement);
+    return;
+  }
+  const SessionMode::Settings wanted = wantedMode();
+  sendText(mode_.startSwitch(wanted) + pendingBegin_);
+  execute(statement);
+  do {
+    // The statement has then run in the wrong mode. Closing the link undoes what it did.
+    if (mysql_read_query_result(handle()) != 0) failLink(mysql_error(handle()));
+  } while (mysql_more_results(handle()) != 0);
+  mode_.switched(wanted);
+  pendingBegin_.clear();
+}
+
+void Channel::execute(MYSQL_STMT* statement) {
   committed_.clear();
   constexpr my_bool kSkipResponse = 1;
   constexpr my_bool kReadResponse = 0;
@@ -207,6 +230,7 @@ void Channel::fail(MYSQL_STMT* statement) {
 /// An error carries no status, though it may have ended a transaction or, in a procedure, begun
 /// one. An answer also shows that a number such as "connection killed" came from a SIGNAL.
 void Channel::refreshStatus(const ServerError& error) {
+  if (answersBehind_ > 0) failLink(fmt::format("{} (error {})", error.message, error.code));
   // A late KILL QUERY may hit the first attempt.
   const auto ask = [this] { return mysql_query(handle(), "DO 0") == 0; };
   if (ask() || (takeServerError(handle()) && ask())) {
@@ -222,13 +246,13 @@ void Channel::consultWaiter() {
 }
 
 void Channel::begin(std::string_view sql) {
-  if (refuses_ == wantsRefusal_) {
+  const SessionMode::Settings wanted = wantedMode();
+  if (mode_.is(wanted)) {
     command(sql);
     return;
   }
-  refuses_.reset();
-  command(fmt::format("{}; {}", accessChange(), sql));
-  refuses_ = wantsRefusal_;
+  command(mode_.startSwitch(wanted).append(sql));
+  mode_.switched(wanted);
 }
 
 void Channel::commit() {
@@ -300,7 +324,7 @@ void Channel::resetSession() {
   // The library has detached the handles, so closing them sends nothing.
   releaseAll();
   rolledBack_ = false;
-  refuses_ = false;
+  mode_.switched({});
   sessionChanged_ = false;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -15,6 +16,7 @@
 #include "drivers/mariadb/errors.hpp"
 #include "drivers/mariadb/io_scope.hpp"
 #include "drivers/mariadb/row_format.hpp"
+#include "drivers/mariadb/session_mode.hpp"
 
 namespace hads::detail::mariadb {
 
@@ -50,7 +52,7 @@ class Channel {
   /// Corrects what the greeting suggested: proxies and `--version` greet with any version.
   void setFlavour(Flavour flavour, std::string_view readOnlyVariable) noexcept {
     flavour_ = flavour;
-    readOnlyVariable_ = readOnlyVariable;
+    mode_.readOnlyVariable = readOnlyVariable;
   }
   /// The server is set up as a member of a Galera cluster or of a replication group.
   void setInSyncGroup(bool member) noexcept { inSyncGroup_ = member; }
@@ -73,11 +75,17 @@ class Channel {
 
   // A user's statement goes through these, in this order.
 
-  /// Throws if the request is too large, and applies `refuseWrites`.
-  void beforeSending(std::size_t size);
+  /// Throws if a request of that size is too large.
+  void checkSize(std::size_t size) const;
+  /// Applies `refuseWrites` and `beginWithNextStatement`, and waits for that.
+  void applyChanges();
   void sendText(std::string_view sql);
-  /// Sends the bound parameters, and leaves the answer to a `Reply`.
+  /// Sends the bound parameters, and leaves the answer to a `Reply`. Changes that have not been
+  /// applied go in the same round trip where that is safe, so the statement must not be one that
+  /// commits by itself, as DDL does.
   void sendPrepared(MYSQL_STMT* statement);
+  /// The number of further statements whose answers follow the one that is being read.
+  void setAnswersBehind(std::size_t count) noexcept { answersBehind_ = count; }
   /// Notes that the answer to a statement is on its way, or has been read to its end.
   void setAnswering(bool answering) noexcept { answering_ = answering; }
 
@@ -92,6 +100,9 @@ class Channel {
   void consultWaiter();
 
   void begin(std::string_view sql);
+  void beginWithNextStatement(std::string sql) noexcept { pendingBegin_ = std::move(sql); }
+  /// Forgets that BEGIN. False if it has been applied.
+  bool dropPendingBegin() noexcept { return !std::exchange(pendingBegin_, {}).empty(); }
   void commit();
   void rollback();
   /// The GTID that the last commit was given, unless something has run since.
@@ -99,10 +110,13 @@ class Channel {
 
   /// Takes effect with the next statement or transaction.
   void refuseWrites(bool on) noexcept { wantsRefusal_ = on; }
-  /// Other code may have changed it, so the next statement sets it again.
-  void forgetAccessMode() noexcept { refuses_.reset(); }
-  void setReadOnlyByDefault(bool readOnly) noexcept { readOnlyByDefault_ = readOnly; }
-  std::string_view readOnlyVariable() const noexcept { return readOnlyVariable_; }
+  /// Other code may have changed them, so the next statement sets them again.
+  void forgetSessionMode() noexcept { mode_.forget(); }
+  void setReadOnlyByDefault(bool readOnly) noexcept { mode_.readOnlyByDefault = readOnly; }
+  std::string_view readOnlyVariable() const noexcept { return mode_.readOnlyVariable; }
+  /// Whether a request may be sent before the last one has been answered.
+  bool pipelines() const noexcept { return pipelines_; }
+  void setPipelines(bool pipelines) noexcept { pipelines_ = pipelines; }
   std::size_t packetLimit() const noexcept { return packetLimit_; }
   void setPacketLimit(std::size_t bytes) noexcept { packetLimit_ = bytes; }
 
@@ -116,7 +130,9 @@ class Channel {
 
  private:
   bool inTransaction() const noexcept;
-  std::string accessChange() const;
+  SessionMode::Settings wantedMode() const noexcept;
+  bool hasChanges() const noexcept { return !pendingBegin_.empty() || !mode_.is(wantedMode()); }
+  void execute(MYSQL_STMT* statement);
   ServerError takeError(const char* libraryMessage, unsigned libraryCode);
   void noteSent() noexcept;
   bool mayHaveReachedGroup(const ServerError& error) const noexcept;
@@ -128,7 +144,6 @@ class Channel {
   Handle handle_;
   Descriptor socket_;
   Flavour flavour_;
-  std::string_view readOnlyVariable_;
   ZeroDates zeroDates_;
   bool tls_;
   bool inSyncGroup_ = false;
@@ -146,9 +161,10 @@ class Channel {
   std::string committed_;
 
   bool wantsRefusal_ = false;
-  /// Empty after a failed attempt to change it.
-  std::optional<bool> refuses_ = false;
-  bool readOnlyByDefault_ = false;
+  SessionMode mode_;
+  std::string pendingBegin_;
+  bool pipelines_ = false;
+  std::size_t answersBehind_ = 0;
 
   std::unordered_set<MYSQL_STMT*> statements_;
   /// The released ones. They are closed as soon as no answer is being read.

@@ -7,6 +7,7 @@
 #include "drivers/mariadb/channel.hpp"
 #include "drivers/mariadb/native.hpp"
 #include "drivers/mariadb/other_sessions.hpp"
+#include "drivers/mariadb/pipeline.hpp"
 #include "drivers/mariadb/position.hpp"
 #include "drivers/mariadb/reply.hpp"
 #include "drivers/mariadb/server_facts.hpp"
@@ -46,7 +47,15 @@ std::string setUpSql(const Channel& channel, const ConnectOptions& options) {
   return sql;
 }
 
-class MariadbConnection final : public DriverConnection, public NativeSupport {
+std::string beginSql(const TransactionOptions& options) {
+  std::string sql;
+  if (options.isolation != Isolation::serverDefault)
+    sql = fmt::format("SET TRANSACTION ISOLATION LEVEL {}; ", isolationWords(options.isolation));
+  // With sql_mode=ORACLE, BEGIN would open a block.
+  return sql + (options.readOnly ? "START TRANSACTION READ ONLY" : "START TRANSACTION");
+}
+
+class MariadbConnection final : public DriverConnection, public NativeSupport, public Pipelining {
  public:
   MariadbConnection(std::shared_ptr<const ConnectOptions> options, Dialled dialled, Waiter& waiter)
       : NativeSupport{channel_},
@@ -55,6 +64,9 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
         channel_{std::move(dialled.handle), options_->zeroDates} {
     const Channel::Call call{channel_, waiter};
     facts_ = learnSession(channel_, setUpSql(channel_, *options_));
+    // A proxy may not expect it, compressed packets share a buffer, and a member of a group may
+    // refuse a BEGIN at any time.
+    channel_.setPipelines(facts_.direct && !options_->compress && facts_.syncGroup.empty());
   }
 
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t /*parameters*/,
@@ -64,7 +76,8 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
 
   void executeScript(std::string_view sql, ResultWriter& out, Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    channel_.beforeSending(sql.size() + 1);
+    channel_.checkSize(sql.size() + 1);
+    channel_.applyChanges();
     channel_.sendText(sql);
     RowFormat format{Protocol::text, channel_.zeroDates()};
     Reply{channel_, format, sql, Tracking::on}.readAll(out);
@@ -73,13 +86,31 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
   void refuseWrites(bool on, Waiter& /*waiter*/) override { channel_.refuseWrites(on); }
 
   void begin(const TransactionOptions& options, Waiter& waiter) override {
-    std::string sql;
-    if (options.isolation != Isolation::serverDefault)
-      sql = fmt::format("SET TRANSACTION ISOLATION LEVEL {}; ", isolationWords(options.isolation));
-    // With sql_mode=ORACLE, BEGIN would open a block.
-    sql += options.readOnly ? "START TRANSACTION READ ONLY" : "START TRANSACTION";
     const Channel::Call call{channel_, waiter};
-    channel_.begin(sql);
+    channel_.begin(beginSql(options));
+  }
+
+  /// The server goes on after an error, so nothing may follow a statement that writes.
+  bool canSend(const Pipeline& pipeline, bool onlyReads) const override {
+    return channel_.pipelines() && !pipeline.probes && !pipeline.commits &&
+           (pipeline.begin ? pipeline.steps.size() <= 1 : onlyReads);
+  }
+
+  void send(Pipeline& pipeline, Waiter& waiter) override {
+    if (!pipeline.begin) {
+      sendReads(channel_, pipeline, waiter);
+      return;
+    }
+    PipelineStep& step = pipeline.steps.front();
+    channel_.beginWithNextStatement(beginSql(*pipeline.begin));
+    try {
+      step.statement->execute(step.values, step.out, waiter);
+    } catch (...) {
+      pipeline.begun = !channel_.dropPendingBegin();
+      throw;
+    }
+    pipeline.begun = true;
+    pipeline.answered = 1;
   }
 
   void commit(Waiter& waiter) override {

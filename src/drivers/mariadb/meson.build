@@ -12,6 +12,7 @@ if mariadb_dep.found()
     'native.cpp',
     'options.cpp',
     'other_sessions.cpp',
+    'pipeline.cpp',
     'position.cpp',
     'reply.cpp',
     'row_format.cpp',

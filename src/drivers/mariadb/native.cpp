@@ -27,7 +27,7 @@ bool NativeSupport::takeHandleBack(Waiter& waiter) {
       mysql_more_results(handle) != 0) {
     return false;
   }
-  channel.forgetAccessMode();
+  channel.forgetSessionMode();
   // The answer carries the transaction's state, which an error does not. It also shows whether an
   // answer to `mysql_send_query` was left unread.
   const Channel::Call call{channel, waiter};

@@ -74,7 +74,8 @@ void PreparedStatement::finish() noexcept {
 }
 
 void PreparedStatement::prepare(std::size_t parameters) {
-  channel_.beforeSending(sql_.size() + 1);
+  channel_.checkSize(sql_.size() + 1);
+  channel_.applyChanges();
   const auto attempt = [this] {
     handle_ = channel_.newStatement();
     generation_ = channel_.generation();
@@ -128,20 +129,62 @@ bool PreparedStatement::tryStart(std::span<const Value> parameters, std::size_t 
   MYSQL_BIND* binds =
       rows > 1 ? bindings_.forRows(parameters, width) : bindings_.forRow(parameters);
   if (channel_.flavour() == Flavour::mysql && changesTypes(parameters)) release();
-  channel_.beforeSending(requestSize(parameters));
+  channel_.checkSize(requestSize(parameters));
   if (!isPrepared() && !asText_) prepare(width);
   checkCount(width);
 
+  if (asText_ || !isPlain()) channel_.applyChanges();
   if (asText_) {
     channel_.sendText(sql_);
   } else {
-    const unsigned arraySize = rows > 1 ? static_cast<unsigned>(rows) : 0;
-    mysql_stmt_attr_set(handle_, STMT_ATTR_ARRAY_SIZE, &arraySize);
-    if (mysql_stmt_bind_param(handle_, binds) != 0) channel_.fail(handle_);
+    bind(binds, rows);
     channel_.sendPrepared(handle_);
   }
+  return awaitReply(out);
+}
+
+bool PreparedStatement::isPlain() const noexcept {
+  return changesRows_ || verb_ == "select" || verb_ == "with";
+}
+
+void PreparedStatement::bind(MYSQL_BIND* binds, std::size_t rows) {
+  const unsigned arraySize = rows > 1 ? static_cast<unsigned>(rows) : 0;
+  mysql_stmt_attr_set(handle_, STMT_ATTR_ARRAY_SIZE, &arraySize);
+  if (mysql_stmt_bind_param(handle_, binds) != 0) channel_.fail(handle_);
+}
+
+bool PreparedStatement::awaitReply(ResultWriter& out) {
   const Tracking tracking = changesRows_ ? Tracking::returningWrite : Tracking::on;
   return reply_.emplace(channel_, format_, sql_, tracking).nextSet(out);
+}
+
+bool PreparedStatement::trySendAhead(std::span<const Value> parameters) {
+  if (channel_.flavour() == Flavour::mysql && changesTypes(parameters)) release();
+  if (!isPrepared()) return false;
+  MYSQL_BIND* binds = nullptr;
+  try {
+    checkCount(parameters.size());
+    channel_.checkSize(requestSize(parameters));
+    binds = bindings_.forRow(parameters);
+  } catch (const Error&) {
+    // `execute` reports it, in its turn.
+    return false;
+  }
+  bind(binds, 1);
+  channel_.sendPrepared(handle_);
+  return true;
+}
+
+bool PreparedStatement::readAnswer(ResultWriter& out) {
+  const Finisher finisher{this};
+  try {
+    if (awaitReply(out)) readRest(out);
+  } catch (const SqlError& error) {
+    if (!mustPrepareAgain(error)) throw;
+    release();
+    return false;
+  }
+  return true;
 }
 
 bool PreparedStatement::start(std::span<const Value> parameters, std::size_t rows,
@@ -152,14 +195,18 @@ bool PreparedStatement::start(std::span<const Value> parameters, std::size_t row
     if (!mustPrepareAgain(error)) throw;
     release();
     // Only a plain statement can be repeated: a procedure may have run in part.
-    if (rows > 1 || (!changesRows_ && verb_ != "select" && verb_ != "with")) throw;
+    if (rows > 1 || !isPlain()) throw;
   }
   return tryStart(parameters, rows, out);
 }
 
 void PreparedStatement::run(std::span<const Value> parameters, std::size_t rows,
                             ResultWriter& out) {
-  if (!start(parameters, rows, out) || !reply_) return;
+  if (start(parameters, rows, out)) readRest(out);
+}
+
+void PreparedStatement::readRest(ResultWriter& out) {
+  if (!reply_) return;
   reply_->readRows(out, SIZE_MAX);
   const std::size_t returned = reply_->readAll(out);
   // With RETURNING, the server sends the affected rows and no count.

@@ -27,6 +27,13 @@ class PreparedStatement final : public DriverStatement {
   bool fetch(ResultWriter& out, Waiter& waiter) override;
   void closeStream(Waiter& waiter) override;
 
+  // A run in two halves, so that other statements can be sent in between. They need a `Call`.
+
+  /// False if it sent nothing, because the run needs a round trip first or would fail.
+  bool trySendAhead(std::span<const Value> parameters);
+  /// False if the statement did not run, and must be prepared again.
+  bool readAnswer(ResultWriter& out);
+
  private:
   struct Finish {
     void operator()(PreparedStatement* statement) const noexcept { statement->finish(); }
@@ -40,6 +47,12 @@ class PreparedStatement final : public DriverStatement {
   void run(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   /// False if several rows failed together and were undone, so that fewer may succeed.
   bool tryRows(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
+
+  /// Whether it only reads or changes rows.
+  bool isPlain() const noexcept;
+  void bind(MYSQL_BIND* binds, std::size_t rows);
+  bool awaitReply(ResultWriter& out);
+  void readRest(ResultWriter& out);
 
   void prepare(std::size_t parameters);
   void checkCount(std::size_t given) const;

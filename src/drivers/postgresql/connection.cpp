@@ -11,6 +11,7 @@
 #include "drivers/postgresql/inquiry.hpp"
 #include "drivers/postgresql/native.hpp"
 #include "drivers/postgresql/notifications.hpp"
+#include "drivers/postgresql/pipeline.hpp"
 #include "drivers/postgresql/session_identity.hpp"
 #include "drivers/postgresql/statement.hpp"
 #include "sqltext/names.hpp"
@@ -18,10 +19,20 @@
 namespace hads::detail::pg {
 namespace {
 
+std::string beginSql(const TransactionOptions& options) {
+  // Never READ WRITE, which would override a server that has been made read-only.
+  std::string sql = options.readOnly ? "BEGIN READ ONLY" : "BEGIN";
+  if (options.isolation != Isolation::serverDefault) {
+    sql.append(" ISOLATION LEVEL ").append(isolationName(options.isolation));
+  }
+  return sql;
+}
+
 class PostgresConnection final : public DriverConnection,
                                  public CopySupport,
                                  public NativeSupport,
-                                 public NotificationSupport {
+                                 public NotificationSupport,
+                                 public Pipelining {
  public:
   PostgresConnection(const Target& target, std::shared_ptr<Refusals> refusals, Waiter& waiter)
       : CopySupport{backend_},
@@ -84,17 +95,9 @@ class PostgresConnection final : public DriverConnection,
   }
 
   void begin(const TransactionOptions& options, Waiter& waiter) override {
-    // Never READ WRITE, which would override a server that has been made read-only.
-    std::string sql = options.readOnly ? "BEGIN READ ONLY" : "BEGIN";
-    if (options.isolation != Isolation::serverDefault) {
-      sql.append(" ISOLATION LEVEL ").append(isolationName(options.isolation));
-    }
-    // Settings for each transaction are queries that run ahead of the BEGIN, and fix the level.
-    const Isolation early =
-        backend_.baseline().perTransaction ? options.isolation : Isolation::serverDefault;
-    const ScopedOptions scoped{backend_, {early, backend_.wanted.readOnly}};
+    const ScopedOptions scoped{backend_, aheadOfBegin(options)};
     try {
-      Query{backend_, std::move(sql), false}.run({}, waiter);
+      Query{backend_, beginSql(options), false}.run({}, waiter);
     } catch (const SqlError&) {
       if (transactionState() == TransactionState::failed) rollback(waiter);
       throw;
@@ -170,11 +173,30 @@ class PostgresConnection final : public DriverConnection,
   ServerStatus probe(Waiter& waiter) override {
     const ScopedOptions scoped{backend_, {.isolation = Isolation::readCommitted}};
     ServerStatus status = askStatus(backend_, *refusals_, waiter);
-    status.writable &= !target_->readOnly;
-    if (const Isolation level = backend_.baseline().isolation; level != Isolation::serverDefault) {
-      status.serializableByDefault = level == Isolation::serializable;
-    }
+    applyOwnSettings(status);
     return status;
+  }
+
+  bool canSend(const Pipeline& pipeline, bool /*onlyReads*/) const override {
+    return !pipeline.probes ||
+           (!refusals_->lacksStartTime && refusals_->why(Question::position).empty());
+  }
+
+  void send(Pipeline& pipeline, Waiter& waiter) override {
+    if (pipeline.asksPosition)
+      pipeline.asksPosition = refusals_->why(Question::commitPosition).empty();
+    const ScopedOptions scoped{backend_,
+                               pipeline.begin ? aheadOfBegin(*pipeline.begin) : backend_.wanted};
+    try {
+      sendPipeline(backend_, pipeline, pipeline.begin ? beginSql(*pipeline.begin) : "", waiter);
+    } catch (const ConnectionLost&) {
+      // A server's error comes behind the results so far. A pooler's own error may not.
+      if (address_ && backend_.wire.metError() && pipeline.answered < pipeline.steps.size()) {
+        backend_.wire.noteNothingCommitted();
+      }
+      throw;
+    }
+    if (pipeline.server) applyOwnSettings(*pipeline.server);
   }
 
   std::string commitPosition(Waiter& waiter) override {
@@ -222,6 +244,19 @@ class PostgresConnection final : public DriverConnection,
     TransactionOptions& wanted_;
     TransactionOptions before_;
   };
+
+  /// Settings for each transaction are queries that run ahead of the BEGIN, and fix the level.
+  TransactionOptions aheadOfBegin(const TransactionOptions& options) const noexcept {
+    return {backend_.baseline().perTransaction ? options.isolation : Isolation::serverDefault,
+            backend_.wanted.readOnly};
+  }
+
+  void applyOwnSettings(ServerStatus& status) const noexcept {
+    status.writable &= !target_->readOnly;
+    if (const Isolation level = backend_.baseline().isolation; level != Isolation::serverDefault) {
+      status.serializableByDefault = level == Isolation::serializable;
+    }
+  }
 
   /// The target, narrowed to the address that this connection used.
   Target dialled(Target target) const {

@@ -63,21 +63,6 @@ std::string fullStatusSql(const std::string& serverRun) {
                      kWritable, serverRun, kSerializable, kStandbyColumns, kPrimaryColumns);
 }
 
-ServerStatus fullStatusIn(const Result& row) {
-  const bool standby = textAt(row, kAfterPosition) == "t";
-  const Position position =
-      positionIn(row, standby ? Position::Source::standby : Position::Source::primary);
-  ServerStatus status;
-  status.writable = !standby && textAt(row, kAfterPosition + 1) == "t";
-  status.cluster = textAt(row, 0);
-  status.identity = textAt(row, kAfterPosition + 2);
-  status.epoch = position.timeline;
-  status.position = position.text();
-  status.refusesSerializable = standby;
-  status.serializableByDefault = textAt(row, kAfterPosition + 3) == "t";
-  return status;
-}
-
 std::string roleSql(const std::string& serverRun) {
   return fmt::format("SELECT {}, EXISTS (SELECT 1 WHERE pg_is_in_recovery()), {}, {}", kWritable,
                      kSerializable, serverRun);
@@ -102,6 +87,21 @@ std::uint64_t endOfLastRecord(std::uint64_t insert, std::uint64_t inFile, std::u
 
 }  // namespace
 
+ServerStatus statusIn(const Result& row) {
+  const bool standby = textAt(row, kAfterPosition) == "t";
+  const Position position =
+      positionIn(row, standby ? Position::Source::standby : Position::Source::primary);
+  ServerStatus status;
+  status.writable = !standby && textAt(row, kAfterPosition + 1) == "t";
+  status.cluster = textAt(row, 0);
+  status.identity = textAt(row, kAfterPosition + 2);
+  status.epoch = position.timeline;
+  status.position = position.text();
+  status.refusesSerializable = standby;
+  status.serializableByDefault = textAt(row, kAfterPosition + 3) == "t";
+  return status;
+}
+
 ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
   const auto attempt = [&](Question question, std::string (*sqlWith)(const std::string&)) {
     return refusals.attempt(question, [&] {
@@ -110,24 +110,36 @@ ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
       });
     });
   };
-  if (const auto row = attempt(Question::position, fullStatusSql)) return fullStatusIn(*row);
+  if (const auto row = attempt(Question::position, fullStatusSql)) return statusIn(*row);
   auto row = attempt(Question::identity, roleSql);
   ServerStatus status = roleIn(row ? std::move(*row) : askRow(backend, roleSql("NULL"), waiter));
   status.whyNoPosition = refusals.why(Question::position);
   return status;
 }
 
-std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter) {
+const std::string& statusSql() {
+  static const std::string sql = fullStatusSql(usualServerRun());
+  return sql;
+}
+
+const std::string& commitPositionSql() {
   // A standby gives no row. An error would count as a refusal, and outlast its promotion.
-  const std::string sql = fmt::format(R"(
+  static const std::string sql = fmt::format(R"(
     SELECT {}, current_setting('synchronous_commit'), lsn - '0/0',
            (pg_walfile_name_offset(lsn)).file_offset, current_setting('wal_block_size')
     FROM pg_control_system(),
          (SELECT pg_current_wal_insert_lsn() AS lsn WHERE NOT pg_is_in_recovery()) AS log)",
-                                      kPrimaryColumns);
-  const Result row =
-      refusals.attempt(Question::commitPosition, [&] { return askRow(backend, sql, waiter); })
-          .value_or(nullptr);
+                                             kPrimaryColumns);
+  return sql;
+}
+
+std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter) {
+  const auto ask = [&] { return askRow(backend, commitPositionSql(), waiter); };
+  return commitPositionIn(refusals.attempt(Question::commitPosition, ask).value_or(nullptr),
+                          backend);
+}
+
+std::string commitPositionIn(const Result& row, const Backend& backend) {
   if (PQntuples(row.get()) == 0) return {};
   Position position = positionIn(row, Position::Source::commit);
   // The insert position is the last resort: it also covers what others have not flushed, and a

@@ -16,4 +16,11 @@ ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter);
 /// A position that includes the connection's last commit. Empty if the server will not say.
 std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter);
 
+// The same two questions in parts, for a pipeline to a server that withholds nothing.
+
+const std::string& statusSql();
+ServerStatus statusIn(const Result& row);
+const std::string& commitPositionSql();
+std::string commitPositionIn(const Result& row, const Backend& backend);
+
 }  // namespace hads::detail::pg

@@ -21,6 +21,8 @@ class PlanRegistry {
   explicit PlanRegistry(const Wire& wire);
 
   PlanId add() noexcept { return next_++; }
+  /// Higher than every plan so far.
+  PlanId next() const noexcept { return next_; }
   std::string nameOf(PlanId plan) const;
 
   /// To be called before `isFresh` or `add`. It catches up with the end of a transaction and, if
@@ -44,6 +46,8 @@ class PlanRegistry {
 
   /// Puts a plan on the list of those to deallocate along with a later statement.
   void retire(PlanId plan) noexcept;
+  /// Takes a plan off that list, because the server refused or skipped its preparation.
+  void neverMade(PlanId plan) noexcept { std::erase(retired_, plan); }
   std::size_t retiredCount() const noexcept { return retired_.size(); }
   std::vector<PlanId> takeRetired() noexcept;
 

@@ -38,6 +38,8 @@ std::string_view permittedStartTime(Wire& wire, Refusals& refusals, Waiter& wait
 
 }  // namespace
 
+std::string usualServerRun() { return serverRunFrom(kPostmasterStart); }
+
 Result askWithServerRun(Wire& wire, Refusals& refusals, Waiter& waiter,
                         const std::function<Result(const std::string& serverRun)>& ask) {
   // The privileges are read each time, so that all addresses of a server notice a grant together.
@@ -45,7 +47,7 @@ Result askWithServerRun(Wire& wire, Refusals& refusals, Waiter& waiter,
   if (refusals.lacksStartTime)
     return ask(serverRunFrom(permittedStartTime(wire, refusals, waiter)));
   try {
-    return ask(serverRunFrom(kPostmasterStart));
+    return ask(usualServerRun());
   } catch (const SqlError& error) {
     if (!isWithheld(error)) throw;
     const std::string_view permitted = permittedStartTime(wire, refusals, waiter);

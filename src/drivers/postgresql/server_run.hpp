@@ -15,4 +15,7 @@ namespace hads::detail::pg {
 Result askWithServerRun(Wire& wire, Refusals& refusals, Waiter& waiter,
                         const std::function<Result(const std::string& serverRun)>& ask);
 
+/// The expression for a server that withholds nothing.
+std::string usualServerRun();
+
 }  // namespace hads::detail::pg

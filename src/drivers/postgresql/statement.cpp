@@ -42,6 +42,15 @@ PlanFault planFaultOf(const PGresult* refusal) noexcept {
 
 }  // namespace
 
+void recoverFromPrelude(Backend& backend, const PGresult* refusal, bool inTransaction,
+                        Waiter& waiter) {
+  if (inTransaction) throw toSqlError(refusal);
+  Wire& wire = backend.wire;
+  if (wire.transactionState() != TransactionState::idle) wire.run("ROLLBACK", waiter);
+  if (planFaultOf(refusal) != PlanFault::missing) throw toSqlError(refusal);
+  backend.plans.forgetAll();
+}
+
 Query::Query(Backend& backend, std::string sql, bool reusable)
     : backend_{backend},
       wire_{backend.wire},
@@ -82,8 +91,11 @@ void Query::conclude(PGresult* last, Waiter& waiter) {
   // A deferred constraint is checked after the statement has reported success.
   wire_.finishOrThrow(waiter);
   backend_.observe(last, sql_);
-  Plan& plan = plans_.front();
-  if (plan.id != 0 && !plan.binary && !traits_.hasExecute) plan.binary = binaryFitnessOf(last);
+  learnFormat(plans_.front(), last);
+}
+
+void Query::learnFormat(Plan& plan, PGresult* result) const noexcept {
+  if (plan.id != 0 && !plan.binary && !traits_.hasExecute) plan.binary = binaryFitnessOf(result);
 }
 
 bool Query::wantsBinary(const Plan& plan) const noexcept {
@@ -148,17 +160,19 @@ Query::Attempt Query::planAttempt(std::span<const Value> parameters) {
                    plan.usedIn != wire_.transactionNumber() &&
                    wire_.transactionState() == TransactionState::open;
   if (!attempt.reuses) plan.binary.reset();
-  if (reusable_ && !attempt.reuses) {
-    attempt.newPlan = backend_.plans.add();
-    plan.name = backend_.plans.nameOf(attempt.newPlan);
-  }
+  if (reusable_ && !attempt.reuses) attempt.newPlan = addPlan();
   return attempt;
 }
 
+PlanId Query::addPlan() {
+  Plan& plan = plans_.front();
+  const PlanId id = backend_.plans.add();
+  plan.binary.reset();
+  plan.name = backend_.plans.nameOf(id);
+  return id;
+}
+
 void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
-  PGconn* const connection = wire_.get();
-  const Bindings& bound = backend_.bindings;
-  const Plan& plan = plans_.front();
   wire_.start(!attempt.prelude.empty() || attempt.checks || attempt.prepares());
   for (const std::string& command : attempt.prelude.lasting) wire_.queue(command);
   for (const std::string& command : attempt.prelude.local) wire_.queue(command);
@@ -166,16 +180,12 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
     // A stale plan would ruin the transaction. The statement itself stays outside the savepoint,
     // where a write would use up a transaction ID.
     wire_.queue("SAVEPOINT hads_plan");
-    wire_.queued(PQsendDescribePrepared(connection, plan.name.c_str()));
+    wire_.queued(PQsendDescribePrepared(wire_.get(), plans_.front().name.c_str()));
     wire_.queue("RELEASE hads_plan");
   }
-  wire_.noteQueued(bound.size() + (attempt.reuses ? 0 : sql_.size()));
-  if (attempt.prepares()) {
-    wire_.queued(PQsendPrepare(connection, plan.name.c_str(), sql_.c_str(), bound.count(),
-                               plan.signature.data()));
-  }
+  if (attempt.prepares()) queuePrepare();
   if (attempt.foresight != Foresight::none) {
-    wire_.queued(PQsendDescribePrepared(connection, plan.name.c_str()));
+    wire_.queued(PQsendDescribePrepared(wire_.get(), plans_.front().name.c_str()));
   }
   if (attempt.foresight == Foresight::beforeRun) {
     wire_.sendPart(waiter);
@@ -185,18 +195,81 @@ void Query::sendAttempt(const Attempt& attempt, Waiter& waiter) {
 }
 
 void Query::sendRun(const Attempt& attempt, Waiter& waiter) {
-  PGconn* const connection = wire_.get();
+  queueRun(reusable_ || attempt.prepares());
+  wire_.send(waiter);
+}
+
+void Query::queuePrepare() {
+  const Plan& plan = plans_.front();
+  wire_.noteQueued(sql_.size());
+  wire_.queued(PQsendPrepare(wire_.get(), plan.name.c_str(), sql_.c_str(),
+                             backend_.bindings.count(), plan.signature.data()));
+}
+
+void Query::queueRun(bool prepared) {
   const Bindings& bound = backend_.bindings;
   const Plan& plan = plans_.front();
-  if (reusable_ || attempt.prepares()) {
-    wire_.queued(PQsendQueryPrepared(connection, plan.name.c_str(), bound.count(), bound.values(),
+  wire_.noteQueued(bound.size() + (prepared ? 0 : sql_.size()));
+  if (prepared) {
+    wire_.queued(PQsendQueryPrepared(wire_.get(), plan.name.c_str(), bound.count(), bound.values(),
                                      bound.lengths(), bound.formats(), wantsBinary(plan) ? 1 : 0));
   } else {
-    wire_.queued(PQsendQueryParams(connection, sql_.c_str(), bound.count(), plan.signature.data(),
+    wire_.queued(PQsendQueryParams(wire_.get(), sql_.c_str(), bound.count(), plan.signature.data(),
                                    bound.values(), bound.lengths(), bound.formats(), 0));
   }
   backend_.bindings.trim();
-  wire_.send(waiter);
+}
+
+Query::Queued Query::queue(std::span<const Value> parameters) {
+  choosePlan(parameters);
+  Plan& plan = plans_.front();
+  // Other columns than the plan's would ruin a transaction that cannot be repeated.
+  if (traits_.hasStar && plan.usedIn != wire_.transactionNumber() &&
+      wire_.transactionState() == TransactionState::open) {
+    dropPlan();
+    choosePlan(parameters);
+  }
+  const bool prepares = reusable_ && plans_.front().id == 0;
+  backend_.bindings.assign(parameters);
+  if (prepares) {
+    plans_.front().id = addPlan();
+    queuePrepare();
+  }
+  queueRun(reusable_);
+  return {plans_.front().id, prepares};
+}
+
+void Query::answer(const Queued& run, PGresult* result, ResultWriter& out) {
+  if (const auto plan = std::ranges::find(plans_, run.plan, &Plan::id); plan != plans_.end()) {
+    plan->usedIn = wire_.transactionNumber();
+    learnFormat(*plan, result);
+  }
+  reader_.write(result, out);
+  wire_.noteReceived(reader_.largestRow());
+}
+
+void Query::forget(const Queued& run) noexcept {
+  if (!run.prepares) return;
+  if (const auto plan = std::ranges::find(plans_, run.plan, &Plan::id); plan != plans_.end()) {
+    plan->id = 0;
+  }
+  backend_.plans.neverMade(run.plan);
+}
+
+bool Query::dropIfStale(PlanId plan, const PGresult* refusal, bool inTransaction) {
+  const PlanFault fault = planFaultOf(refusal);
+  if (fault == PlanFault::none) return false;
+  if (fault == PlanFault::missing) backend_.plans.forgetAll();
+  if (fault == PlanFault::otherColumns) backend_.plans.distrustAll();
+  if (const auto found = std::ranges::find(plans_, plan, &Plan::id); found != plans_.end()) {
+    std::rotate(plans_.begin(), found, found + 1);
+    dropPlan();
+  }
+  if (!inTransaction) return true;
+  if (fault == PlanFault::doubtful) throw toSqlError(refusal);
+  throw SqlError{messageOf(refusal) + "; the transaction can be run again",
+                 SqlErrorKind::serializationFailure,
+                 std::string{fieldOf(refusal, PG_DIAG_SQLSTATE)}};
 }
 
 bool Query::passPreliminaries(Attempt& attempt, Waiter& waiter) {
@@ -232,27 +305,16 @@ void Query::dropPlan() noexcept {
 }
 
 void Query::recover(const Attempt& attempt, const PGresult* refusal, Waiter& waiter) {
-  const PlanFault fault = planFaultOf(refusal);
   if (attempt.reached == Step::prelude) {
-    if (attempt.inTransaction) throw toSqlError(refusal);
-    if (wire_.transactionState() != TransactionState::idle) wire_.run("ROLLBACK", waiter);
-    if (fault != PlanFault::missing) throw toSqlError(refusal);
-    backend_.plans.forgetAll();
+    recoverFromPrelude(backend_, refusal, attempt.inTransaction, waiter);
     return;
   }
-  if (!attempt.reuses || fault == PlanFault::none) wire_.throwRefusal(refusal);
-
-  if (fault == PlanFault::missing) backend_.plans.forgetAll();
-  if (fault == PlanFault::otherColumns) backend_.plans.distrustAll();
-  dropPlan();
-  if (attempt.reached == Step::check) {
-    wire_.run("ROLLBACK TO hads_plan; RELEASE hads_plan", waiter);
-  } else if (attempt.inTransaction) {
-    if (fault == PlanFault::doubtful) throw toSqlError(refusal);
-    throw SqlError{messageOf(refusal) + "; the transaction can be run again",
-                   SqlErrorKind::serializationFailure,
-                   std::string{fieldOf(refusal, PG_DIAG_SQLSTATE)}};
+  const bool behindSavepoint = attempt.reached == Step::check;
+  if (!attempt.reuses ||
+      !dropIfStale(plans_.front().id, refusal, attempt.inTransaction && !behindSavepoint)) {
+    wire_.throwRefusal(refusal);
   }
+  if (behindSavepoint) wire_.run("ROLLBACK TO hads_plan; RELEASE hads_plan", waiter);
 }
 
 std::uint64_t Query::executeBatch(std::span<const Value> parameters, std::size_t rows,

@@ -10,6 +10,10 @@
 
 namespace hads::detail::pg {
 
+/// After a refused `Prelude`: returns if sending it again may do better, and else throws.
+void recoverFromPrelude(Backend& backend, const PGresult* refusal, bool inTransaction,
+                        Waiter& waiter);
+
 /// A statement that costs one round trip each time, the first included unless its `Foresight` asks
 /// for another. If it is reusable it has a plan on the server for each combination of parameter
 /// types that it has met. It replaces a plan that a change of schema or settings may have made
@@ -32,6 +36,22 @@ class Query final : public DriverStatement {
   Result run(std::span<const Value> parameters, Waiter& waiter);
   /// The highest `$n` in its text.
   std::size_t placeholders() const noexcept { return traits_.parameters.size(); }
+
+  // One run among others in a pipeline, which the caller starts, sends and finishes.
+
+  struct Queued {
+    /// Zero if the statement is not reusable.
+    PlanId plan = 0;
+    /// A command that prepares the plan goes ahead of the run.
+    bool prepares = false;
+  };
+  Queued queue(std::span<const Value> parameters);
+  void answer(const Queued& run, PGresult* result, ResultWriter& out);
+  /// The server did not get to prepare the plan.
+  void forget(const Queued& run) noexcept;
+  /// For a refused run of a plan that an earlier exchange made. If that plan may be the cause, it
+  /// is dropped, and this returns true or, in a transaction that cannot be repeated, throws.
+  bool dropIfStale(PlanId plan, const PGresult* refusal, bool inTransaction);
 
  private:
   struct Plan {
@@ -72,6 +92,11 @@ class Query final : public DriverStatement {
   Attempt planAttempt(std::span<const Value> parameters);
   void sendAttempt(const Attempt& attempt, Waiter& waiter);
   void sendRun(const Attempt& attempt, Waiter& waiter);
+  // These act on the plan in front, and the values that are bound.
+  PlanId addPlan();
+  void queuePrepare();
+  void queueRun(bool prepared);
+  void learnFormat(Plan& plan, PGresult* result) const noexcept;
   bool passPreliminaries(Attempt& attempt, Waiter& waiter);
   /// Returns if the statement has not run and another attempt may do better; else throws.
   void recover(const Attempt& attempt, const PGresult* refusal, Waiter& waiter);

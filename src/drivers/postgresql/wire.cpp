@@ -111,7 +111,7 @@ void Wire::send(Waiter& waiter) {
 }
 
 void Wire::sendPart(Waiter& waiter) {
-  queued(PQsendFlushRequest(get()));
+  askForResults();
   flush(waiter);
 }
 
@@ -182,6 +182,7 @@ void Wire::keepRefusal(Result report) {
   // An error without a code is libpq's own, and says nothing of what the server did.
   if (fieldOf(report.get(), PG_DIAG_SQLSTATE).empty()) loseLink();
   if (endsSession(report.get())) {
+    metFatalError_ = true;
     noteClosingReason(report.get());
     loseLink();
   }

@@ -50,9 +50,14 @@ class Wire {
   /// How many exchanges have been started.
   std::uint64_t exchanges() const noexcept { return exchanges_; }
   bool broken() const noexcept { return broken_; }
-  /// True only if the server closed the session for being idle. Any other end may have come just
-  /// after a commit.
-  bool failedCleanly() const noexcept { return expired_ && !answered_; }
+  /// True if the server closed the session for being idle, or after `noteNothingCommitted`. Any
+  /// other end may have come just after a commit.
+  bool failedCleanly() const noexcept { return (expired_ && !answered_) || committedNothing_; }
+  void noteNothingCommitted() noexcept { committedNothing_ = true; }
+  /// Whether the server has answered a command of this exchange with an error, even a fatal one.
+  bool metError() const noexcept { return refusal_ != nullptr || metFatalError_; }
+  /// Whether the server has given up waiting for a standby to confirm a commit of this exchange.
+  bool unreplicated() const noexcept { return unreplicated_; }
 
   /// libpq's two buffers grow to hold the most that was ever in them, and never shrink.
   std::size_t bufferBytes() const noexcept { return mostReceived_ + mostQueued_; }
@@ -67,6 +72,8 @@ class Wire {
   void queued(int status);
   /// Queues a command without parameters.
   void queue(const std::string& sql);
+  /// Queues a request for the results so far, which otherwise wait for the end of the pipeline.
+  void askForResults() { queued(PQsendFlushRequest(get())); }
   /// Sends what is queued, and ends a pipeline.
   void send(Waiter& waiter);
   /// Sends what is queued in a pipeline that goes on, and asks for the results so far.
@@ -143,6 +150,8 @@ class Wire {
   bool keepsNotifications_ = false;
   /// The server ended the session for being idle, so it began no exchange that it did not answer.
   bool expired_ = false;
+  bool metFatalError_ = false;
+  bool committedNothing_ = false;
 
   // Of the current exchange.
   bool open_ = false;

@@ -1,0 +1,115 @@
+#pragma once
+
+// `read` and `write` for Boost.Asio. This header needs Boost 1.77 or later; the library does not.
+
+#include <boost/asio/associated_cancellation_slot.hpp>
+#include <boost/asio/associated_executor.hpp>
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/cancellation_type.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+#include "hads/high_available_data_source.hpp"
+
+namespace hads {
+
+namespace detail {
+
+template <class Result>
+struct AsioSignature {
+  using Type = void(std::exception_ptr, Result);
+};
+template <>
+struct AsioSignature<void> {
+  using Type = void(std::exception_ptr);
+};
+
+/// Carries the end of a call to its handler's executor, which it keeps running until then.
+template <class Handler>
+class AsioCompletion {
+ public:
+  explicit AsioCompletion(Handler handler)
+      : handler_{std::move(handler)}, guard_{boost::asio::get_associated_executor(handler_)} {}
+
+  /// Makes the handler's cancellation slot, as well as `options.stop`, end the call.
+  void connect(Options& options, boost::asio::cancellation_type honoured) {
+    auto slot = boost::asio::get_associated_cancellation_slot(handler_);
+    if (!slot.is_connected()) return;
+    std::stop_source source;
+    if (options.stop.stop_possible()) {
+      onStop_ = std::make_unique<std::stop_callback<Forward>>(options.stop, Forward{source});
+    }
+    options.stop = source.get_token();
+    slot.assign([source, honoured](boost::asio::cancellation_type type) mutable {
+      if ((type & honoured) != boost::asio::cancellation_type::none) source.request_stop();
+    });
+  }
+
+  template <class... Result>
+  void operator()(std::exception_ptr error, std::optional<Result>... result) && {
+    onStop_.reset();
+    boost::asio::post(
+        guard_.get_executor(), [handler = std::move(handler_), error = std::move(error),
+                                ... result = std::move(result)]() mutable {
+          boost::asio::get_associated_cancellation_slot(handler).clear();
+          std::move(handler)(std::move(error), result ? std::move(*result) : Result{}...);
+        });
+    guard_.reset();
+  }
+
+ private:
+  struct Forward {
+    std::stop_source source;
+    void operator()() noexcept { source.request_stop(); }
+  };
+
+  Handler handler_;
+  boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> guard_;
+  std::unique_ptr<std::stop_callback<Forward>> onStop_;
+};
+
+struct AsioAccess {
+  template <class Work, class Token>
+  static auto initiate(HighAvailableDataSource& db, bool isWrite, Work work, const Options& options,
+                       Token token, std::source_location where) {
+    using Cancellation = boost::asio::cancellation_type;
+    // A token may start the call later, so nothing of the caller's is referred to.
+    const auto start = [&db, isWrite, where](auto handler, auto held, KeptOptions kept) {
+      AsioCompletion completion{std::move(handler)};
+      // Total cancellation promises no effect, and a cancelled write may have committed.
+      completion.connect(
+          kept.get(), isWrite ? Cancellation::terminal | Cancellation::partial : Cancellation::all);
+      db.start(isWrite, HighAvailableDataSource::taskOf(std::move(held), std::move(completion)),
+               kept.get(), where);
+    };
+    return boost::asio::async_initiate<Token, typename AsioSignature<ResultOf<Work>>::Type>(
+        start, token, owning(std::move(work)), db.keep(options));
+  }
+};
+
+}  // namespace detail
+
+/// `startRead` and `startWrite` as Asio operations, for any completion token. The signature is
+/// `void(std::exception_ptr, Result)`, so a result must have a default constructor. They complete
+/// on the handler's executor, never inline, and a cancellation ends them with `Cancelled`. Close
+/// the data source before destroying an execution context that still has calls under way.
+template <class Work, class Token>
+auto asyncRead(HighAvailableDataSource& db, Work work, const Options& options, Token token,
+               std::source_location where = std::source_location::current()) {
+  return detail::AsioAccess::initiate(db, false, std::move(work), options, std::move(token), where);
+}
+
+template <class Work, class Token>
+auto asyncWrite(HighAvailableDataSource& db, Work work, const Options& options, Token token,
+                std::source_location where = std::source_location::current()) {
+  return detail::AsioAccess::initiate(db, true, std::move(work), options, std::move(token), where);
+}
+
+}  // namespace hads

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "hads/conversion.hpp"
+#include "hads/export.hpp"
+#include "hads/value.hpp"
+
+namespace hads {
+
+namespace detail {
+using Parameters = std::span<const Value>;
+
+/// Calls `run` with the arguments as values, which last for that call.
+template <class Run, class... Args>
+decltype(auto) withValues(Run run, const Args&... args) {
+  if constexpr (sizeof...(Args) == 1 && (std::convertible_to<const Args&, Parameters> && ...)) {
+    return run(args...);
+  } else {
+    return run(std::array<Value, sizeof...(Args)>{toValue(args)...});
+  }
+}
+}  // namespace detail
+
+/// A statement with its arguments, which are as for `Connection::query`. It owns both. Immutable,
+/// so safe from any thread; copies share the data.
+class HADS_API Sql {
+ public:
+  template <class... Args>
+  Sql(std::string_view text, const Args&... args) {
+    detail::withValues([&](detail::Parameters values) { keep(text, values); }, args...);
+  }
+
+  /// These last as long as this object or a copy of it.
+  std::string_view text() const noexcept { return text_; }
+  std::span<const Value> arguments() const noexcept { return arguments_; }
+
+ private:
+  void keep(std::string_view text, detail::Parameters values);
+
+  std::shared_ptr<const void> storage_;
+  std::string_view text_;
+  std::span<const Value> arguments_;
+};
+
+}  // namespace hads

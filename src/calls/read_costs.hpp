@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "session/session_host.hpp"
+
+namespace hads::detail {
+
+/// Which statements are quick enough to travel together, by the server's time that each has taken
+/// lately. Pure.
+class ReadCosts {
+ public:
+  /// The most that one statement, and a whole group, may be expected to take.
+  static constexpr Duration kMostEach = std::chrono::milliseconds{1};
+  static constexpr Duration kMostTogether = std::chrono::milliseconds{4};
+  /// How long a statement travels alone after one run that was late.
+  static constexpr Duration kAloneAfterLateRun = std::chrono::seconds{1};
+
+  /// Nothing if the statement must travel alone.
+  std::optional<Duration> costOf(StatementKey statement, TimePoint now) const noexcept {
+    const auto found = entries_.find(statement);
+    if (found == entries_.end()) return std::nullopt;
+    const Entry& entry = found->second;
+    return entry.cost <= kMostEach && now >= entry.aloneUntil ? std::optional{entry.cost}
+                                                              : std::nullopt;
+  }
+
+  /// A run has succeeded.
+  void add(StatementKey statement, Duration cost) {
+    if (entries_.size() == kMostKnown && !entries_.contains(statement)) entries_.clear();
+    Entry& entry = entries_.try_emplace(statement, Entry{cost, TimePoint::min()}).first->second;
+    entry.cost += (cost - entry.cost) / 4;
+  }
+
+  /// A run by itself was late. Its arguments may be the cause, so an average would hide it.
+  void addLate(StatementKey statement, TimePoint now) noexcept {
+    const auto found = entries_.find(statement);
+    if (found != entries_.end()) found->second.aloneUntil = now + kAloneAfterLateRun;
+  }
+
+ private:
+  struct Entry {
+    Duration cost;
+    TimePoint aloneUntil;
+  };
+
+  static constexpr std::size_t kMostKnown = 4096;
+
+  std::unordered_map<StatementKey, Entry> entries_;
+};
+
+}  // namespace hads::detail

@@ -1,0 +1,149 @@
+#include "drivers/postgresql/pipeline.hpp"
+
+#include <vector>
+
+#include "drivers/postgresql/errors.hpp"
+#include "drivers/postgresql/inquiry.hpp"
+#include "drivers/postgresql/statement.hpp"
+
+namespace hads::detail::pg {
+namespace {
+
+/// One try at a pipeline.
+class PipelineExchange {
+ public:
+  /// Plans from `firstNewPlan` on are too new to be stale.
+  PipelineExchange(Backend& backend, Pipeline& pipeline, PlanId firstNewPlan)
+      : backend_{backend}, wire_{backend.wire}, pipeline_{pipeline}, firstNewPlan_{firstNewPlan} {
+    pipeline.begun = false;
+    pipeline.answered = 0;
+    runs_.reserve(pipeline.steps.size());
+  }
+
+  /// False if a stale plan stopped it, all was undone, and another try may do better.
+  bool run(const std::string& beginSql, Waiter& waiter) {
+    queue(beginSql);
+    wire_.send(waiter);
+    const bool passedPrelude = readPrelude(waiter);
+    if (passedPrelude && readOpening(waiter) && readSteps(waiter)) readEnding(waiter);
+    const Result refusal = wire_.finish(waiter);
+    // A write that has committed can do without its position.
+    if (!refusal || pipeline_.committed) return true;
+    for (std::size_t i = prepared_; i < runs_.size(); ++i) queryAt(i).forget(runs_[i]);
+    if (passedPrelude) {
+      recover(refusal.get(), waiter);
+    } else {
+      recoverFromPrelude(backend_, refusal.get(), inTransaction_, waiter);
+    }
+    return false;
+  }
+
+ private:
+  Query& queryAt(std::size_t step) const noexcept {
+    return static_cast<Query&>(*pipeline_.steps[step].statement);
+  }
+
+  void queue(const std::string& beginSql) {
+    wire_.start(true);
+    for (const std::string& command : prelude_.lasting) wire_.queue(command);
+    if (pipeline_.probes) {
+      // A transaction of its own, so that the statement's snapshot is the later one.
+      wire_.queue("BEGIN ISOLATION LEVEL READ COMMITTED");
+      wire_.queue(statusSql());
+      wire_.queue("COMMIT");
+    }
+    for (const std::string& command : prelude_.local) wire_.queue(command);
+    if (pipeline_.begin) wire_.queue(beginSql);
+    for (const PipelineStep& step : pipeline_.steps) {
+      runs_.push_back(queryAt(runs_.size()).queue(step.values));
+    }
+    if (pipeline_.sendsResultsFirst) wire_.askForResults();
+    if (pipeline_.commits) wire_.queue("COMMIT");
+    if (pipeline_.asksPosition) wire_.queue(commitPositionSql());
+  }
+
+  /// The one result of the next command. Null if the command was refused or skipped.
+  Result take(Waiter& waiter) {
+    Result result = wire_.next(waiter);
+    if (result) wire_.skip(1, waiter);
+    return result;
+  }
+
+  bool readPrelude(Waiter& waiter) {
+    if (!wire_.skip(prelude_.lasting.size(), waiter)) return false;
+    backend_.applied(prelude_);
+    return true;
+  }
+
+  bool readOpening(Waiter& waiter) {
+    if (pipeline_.probes) {
+      const Result row = wire_.skip(1, waiter) ? take(waiter) : nullptr;
+      if (!row || !wire_.skip(1, waiter)) return false;
+      pipeline_.server = statusIn(row);
+    }
+    opened_ = wire_.skip(prelude_.local.size() + (pipeline_.begin ? 1 : 0), waiter);
+    pipeline_.begun = opened_ && pipeline_.begin;
+    return opened_;
+  }
+
+  bool readSteps(Waiter& waiter) {
+    for (std::size_t& i = pipeline_.answered; i < runs_.size(); ++i) {
+      if (runs_[i].prepares && !wire_.skip(1, waiter)) return false;
+      ++prepared_;
+      const Result result = take(waiter);
+      if (!result) return false;
+      pipeline_.steps[i].out = {};
+      queryAt(i).answer(runs_[i], result.get(), pipeline_.steps[i].out);
+    }
+    return true;
+  }
+
+  void readEnding(Waiter& waiter) {
+    if (!pipeline_.commits || !take(waiter) || wire_.unreplicated()) return;
+    pipeline_.committed = true;
+    backend_.plans.observe("COMMIT");
+    if (!pipeline_.asksPosition) return;
+    if (const Result row = take(waiter)) pipeline_.position = commitPositionIn(row, backend_);
+  }
+
+  /// Returns only if a stale plan was the cause.
+  void recover(const PGresult* refusal, Waiter& waiter) {
+    const std::size_t step = pipeline_.answered;
+    if (opened_ && step == runs_.size() && pipeline_.commits && leavesCommitUnknown(refusal)) {
+      throw toOutcomeUnknown(refusal);
+    }
+    const PlanId plan = opened_ && step < runs_.size() ? runs_[step].plan : 0;
+    const bool stale = plan != 0 && plan < firstNewPlan_ &&
+                       queryAt(step).dropIfStale(plan, refusal, inTransaction_);
+    if ((stale || !opened_) && !inTransaction_ &&
+        wire_.transactionState() != TransactionState::idle) {
+      wire_.run("ROLLBACK", waiter);
+    }
+    if (!stale) wire_.throwRefusal(refusal);
+  }
+
+  Backend& backend_;
+  Wire& wire_;
+  Pipeline& pipeline_;
+  const PlanId firstNewPlan_;
+  const bool inTransaction_ = wire_.transactionState() != TransactionState::idle;
+  const Prelude prelude_ = backend_.takePrelude();
+  std::vector<Query::Queued> runs_;
+  /// All that comes before the first step has succeeded.
+  bool opened_ = false;
+  /// How many of the runs have got past the preparation of their plan.
+  std::size_t prepared_ = 0;
+};
+
+}  // namespace
+
+void sendPipeline(Backend& backend, Pipeline& pipeline, const std::string& beginSql,
+                  Waiter& waiter) {
+  for (const PipelineStep& step : pipeline.steps) requireBindable(step.values);
+  const PlanId firstNewPlan = backend.plans.next();
+  // The loop ends, because each try that fails drops a plan that was there at the start.
+  while (!PipelineExchange{backend, pipeline, firstNewPlan}.run(beginSql, waiter)) {
+  }
+}
+
+}  // namespace hads::detail::pg

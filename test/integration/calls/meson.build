@@ -1,0 +1,9 @@
+test_suites += {
+  'integration_calls': files(
+    'asio_test.cpp',
+    'async_test.cpp',
+    'pipeline_test.cpp',
+    'together_test.cpp',
+    'tracer_test.cpp',
+  ),
+}
