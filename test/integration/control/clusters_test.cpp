@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 
 #include "integration/control/application.hpp"
+#include "support/database_server.hpp"
+#include "support/relay.hpp"
 
 namespace hads::test {
 namespace {
@@ -63,6 +65,28 @@ TEST_CASE("--url stands in for a file") {
   const RunResult bad = command({"check", "--url", "postgresql://app:tiger@a:x,b/shop"});
   checkFails(bad, 2, "port");
   checkOmits(bad.out + bad.err, "tiger");
+}
+
+TEST_CASE("--url makes a node of each host") {
+  const DatabaseServer& server = sharedServer(ServerKind::postgres);
+  const Relay second{server.port()};
+  const std::string one = std::to_string(server.port());
+  const std::string other = std::to_string(second.port());
+  const std::string password = DatabaseServer::kPassword;
+  const std::string url =
+      "postgresql://app:" + password + "@127.0.0.1:" + one + ",127.0.0.1:" + other + "/shop";
+  const std::string keywords = "host=127.0.0.1,127.0.0.1 port=" + one + "," + other +
+                               " dbname=shop user=app password=" + password;
+
+  const RunResult checked = command({"check", "--url", url, "--json", "--timeout", "30s"});
+  CHECK(Json::parse(checked.out).at("nodes").size() == 2);
+  checkOmits(checked.out + checked.err, password);
+  checkSays(command({"query", "--url", keywords, "--write", "SHOW application_name"}).out, "hads");
+  Process load{commandLine({"load", "--url", url, "--sql", "SELECT 1", "--json", "--interval",
+                            "50ms", "--pause", "5ms"})};
+  CHECK(eventually([&] {
+    return says(load.out(), one + R"(":"up")") && says(load.out(), other + R"(":"up")");
+  }));
 }
 
 }  // namespace
