@@ -198,6 +198,11 @@ struct Config {
 
   ControlConfig control{};
   Hooks hooks{};
+
+  /// For tests: runs the function of every `read` and `write` twice, to expose work that is not
+  /// safe to repeat. A write's first run is rolled back. Work that a failure would not repeat runs
+  /// once.
+  bool runWorkTwice = false;
 };
 
 HADS_API std::string_view toString(Role role) noexcept;

@@ -84,6 +84,10 @@ class Call : public CallScope {
     linkBroke = false;
     ConnectionAccess::setScope(connection, this);
   }
+  /// Whether the work, which has just run, is to run again for `Config::runWorkTwice`.
+  bool runsWorkTwice() const noexcept {
+    return context.runWorkTwice && !nestedWrite && !committedEarly && !usedUpInput;
+  }
   /// Sleeps, but not past `limit`. Throws `Cancelled`.
   void pause(Duration duration) const;
 

@@ -17,6 +17,7 @@ CallContext::CallContext(std::shared_ptr<Runtime> sourceRuntime,
       suspectAfter{config.health.suspectAfter},
       multiPrimary{config.multiPrimary},
       hedging{config.health.hedging},
+      runWorkTwice{config.runWorkTwice},
       tracer{config.hooks.tracer},
       async{std::make_unique<AsyncCalls>(*this)} {}
 

@@ -31,6 +31,7 @@ class CallContext : public std::enable_shared_from_this<CallContext> {
   const Duration suspectAfter;
   const bool multiPrimary;
   const bool hedging;
+  const bool runWorkTwice;
   /// Null if there is none.
   const std::shared_ptr<Tracer> tracer;
   const std::unique_ptr<AsyncCalls> async;

@@ -39,6 +39,7 @@ class ReadCall final : public Call {
         attach(connection);
         connection_ = &connection;
         work_.run(work_.callable, connection);
+        if (runsWorkTwice()) work_.run(work_.callable, connection);
         succeeded();
         return;
       } catch (const Error&) {
@@ -143,6 +144,7 @@ class ReadCall final : public Call {
     const bool inTransaction = options.isolation != Isolation::serverDefault;
     if (inTransaction) ConnectionAccess::begin(connection, {options.isolation, true});
     work_.run(work_.callable, connection);
+    if (runsWorkTwice()) work_.run(work_.callable, connection);
     if (deferred) runDeferred(connection);
     if (inTransaction) ConnectionAccess::commit(connection);
   }

@@ -74,6 +74,10 @@ class WriteCall final : public Call {
     deferred = mayPipelineBegin() && ConnectionAccess::canSend(connection, pipelineWithBegin({}));
     if (deferred || begin(connection)) work_.run(work_.callable, connection);
     if (deferred) runDeferred(connection);
+    if (runsWorkTwice()) {
+      ConnectionAccess::rollback(connection);
+      if (begin(connection)) work_.run(work_.callable, connection);
+    }
     requireStillPrimary();
     committingSince_ = Clock::now();
     ConnectionAccess::commit(connection, options.token != nullptr ? &position : nullptr);

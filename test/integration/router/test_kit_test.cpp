@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "hads/hads.hpp"
+#include "support/fleet.hpp"
 
 namespace hads::test {
 namespace {
@@ -110,6 +111,72 @@ TEST_CASE("test kit: the commit table settles a lost COMMIT or answer") {
   shop.placeOrder();
   CHECK(shop.runs == 3);
   CHECK(shop.orders() == 2);
+}
+
+TEST_CASE("runWorkTwice: a write commits only its second run, whose result it returns") {
+  Config config{.runWorkTwice = true};
+  SUBCASE("plain") {}
+  SUBCASE("with a commit table") { config.commitTable = "commits"; }
+  KitShop shop{config};
+  CHECK(shop.db->write([&](Connection& connection) {
+    connection.execute("INSERT INTO orders VALUES (?)", std::to_string(++shop.runs));
+    return shop.runs;
+  }) == 2);
+  CHECK(shop.orders() == 1);
+  CHECK(shop.db->getConnection().queryOne<std::string>("SELECT item FROM orders") == "2");
+  CHECK(shop.db->status().writeRetries == 0);
+}
+
+TEST_CASE("runWorkTwice: a lost COMMIT or answer is still settled exactly once") {
+  KitShop shop{{.commitTable = "commits", .runWorkTwice = true}};
+  shop.db.loseNextCommitAnswer();
+  shop.placeOrder();
+  CHECK(shop.runs == 2);
+  shop.db.loseNextCommit();
+  shop.placeOrder();
+  CHECK(shop.runs == 6);
+  CHECK(shop.orders() == 2);
+}
+
+TEST_CASE("runWorkTwice: a read runs twice, unless it throws or has made a write") {
+  KitShop shop{{.runWorkTwice = true}};
+  for (const Isolation isolation : {Isolation::serverDefault, Isolation::serializable}) {
+    int runs = 0;
+    CHECK(shop.db->read([&](Connection&) { return ++runs; }, {.isolation = isolation}) == 2);
+  }
+  int runs = 0;
+  const auto throwing = [&](Connection& connection) {
+    ++runs;
+    connection.query("SELECT NONSENSE");
+  };
+  CHECK_THROWS_AS(shop.db->read(throwing), SqlError);
+  CHECK(runs == 1);
+  shop.db->read([&](Connection&) {
+    ++runs;
+    shop.placeOrder();
+  });
+  CHECK(runs == 2);
+  CHECK(shop.orders() == 1);
+}
+
+TEST_CASE("runWorkTwice: on a server, a write around another write commits its only run") {
+  const DatabaseServer& server = sharedServer(ServerKind::postgres);
+  server.sql("CREATE TABLE twice (item TEXT)");
+  const Relay relay{server.port()};
+  Config config = patientConfigOf({nodeAt("a", server, relay)});
+  config.runWorkTwice = true;
+  HighAvailableDataSource db{config};
+  std::string runs;
+  db.write([&](Connection& outer) {
+    runs += 'o';
+    outer.execute("INSERT INTO twice VALUES ('outer')");
+    db.write([&](Connection& inner) {
+      runs += 'i';
+      inner.execute("INSERT INTO twice VALUES ('inner')");
+    });
+  });
+  CHECK(runs == "oii");
+  CHECK(server.sql("SELECT item FROM twice ORDER BY item") == Rows{{"inner"}, {"outer"}});
 }
 
 }  // namespace
