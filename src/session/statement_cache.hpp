@@ -51,7 +51,9 @@ class StatementCache {
   /// Finds or scans `sql`. The entry lasts until the next call.
   CachedStatement& get(std::string_view sql, bool backslashEscapes);
   /// Keeps an entry that runs once, and that no text finds, until the next call.
-  CachedStatement& holdOnce(CachedStatement entry) noexcept { return uncached_ = std::move(entry); }
+  CachedStatement& holdOnce(CachedStatement entry) {
+    return uncached_.emplace_back(std::move(entry));
+  }
   /// Drops `entry`, which has run, unless it is reusable.
   void release(const CachedStatement& entry) noexcept {
     if (!entry.reusable) shrinkTo(capacity_);

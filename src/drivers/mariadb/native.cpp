@@ -7,7 +7,7 @@ namespace hads::detail::mariadb {
 
 void NativeSupport::prepareHandle(Waiter& waiter) {
   const Channel::Call call{nativeChannel_, waiter};
-  nativeChannel_.beforeSending(0);
+  nativeChannel_.applyChanges();
 }
 
 void NativeSupport::lendHandle(const std::function<void(void*)>& use, Waiter& /*waiter*/) {
