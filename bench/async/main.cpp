@@ -18,9 +18,12 @@ namespace hads::bench {
 namespace {
 
 using test::ServerKind;
+using Server = test::DatabaseServer;
 
 constexpr int kReaders = 256;
 constexpr int kRounds = 3;
+/// Null unless `scripts/bench --newest-peers` has built them.
+const char* const kPeerFolder = std::getenv("HADS_BENCH_PEERS");
 constexpr std::array kClientCounts{1, 2, 4, 8, 16, 32};
 
 void countRoundTrips(ServerKind kind, bool withTable) {
@@ -81,12 +84,27 @@ void compareWithBest(std::string_view work, const Round& ours, std::string_view 
           target);
 }
 
+/// Runs a program of bench/peers, and gives the nanoseconds per read.
+double runPeer(const std::string& name, test::Argv arguments) {
+  arguments.insert(arguments.begin(), fmt::format("{}/{}", kPeerFolder, name));
+  return 1e9 / std::stod(test::runOrThrow(arguments));
+}
+
 void postgresReads(const Pgbench& pgbench, HighAvailableDataSource& db) {
   const int port = pgbench.server().port();
   const Round coroutines = [&] { return readWithCoroutines(db, kReaders, 2s, accountRead).each; };
   compareWithBest(
       "PostgreSQL, 256 coroutines", coroutines, "pgbench",
       [&](int clients) { return Pgbench::run("select-only", port, clients, 2s); }, timesAsFast(2));
+  const auto pqxx = [&](int threads) {
+    return runPeer("pqxx_reads",
+                   {fmt::format("postgresql://{}:{}@127.0.0.1:{}/{}", Server::kUser,
+                                Server::kPassword, port, Server::kDatabase),
+                    std::to_string(threads), "1", std::to_string(Pgbench::kAccounts)});
+  };
+  if (kPeerFolder != nullptr) {
+    compareWithBest("PostgreSQL, 256 coroutines", coroutines, "libpqxx", pqxx, timesAsFast(0));
+  }
   const auto blocking = [&] { db.read(accountRead(0)); };
   const auto threads = interleave(kRounds, {cycles<16>(64, 1s, blocking), [&] {
                                               return Pgbench::run("select-only", port, 64, 1s);
@@ -115,10 +133,17 @@ void mariadbReads() {
       client->one(randomUpTo(kItems));
     })();
   };
-  compareWithBest(
-      "MariaDB, 256 coroutines",
-      [&] { return readWithCoroutines(*db, kReaders, 1s, itemRead).each; }, "Connector/C", raw,
-      timesAsFast(1));
+  const Round coroutines = [&] { return readWithCoroutines(*db, kReaders, 1s, itemRead).each; };
+  compareWithBest("MariaDB, 256 coroutines", coroutines, "Connector/C", raw, timesAsFast(1));
+  if (kPeerFolder == nullptr) return;
+  const Round boostPool = [&] {
+    return runPeer("boost_mysql_reads",
+                   {std::to_string(server->port()), Server::kUser, Server::kPassword,
+                    Server::kDatabase, std::to_string(kReaders), "1", std::to_string(kItems)});
+  };
+  const auto times = interleave(kRounds, {coroutines, boostPool});
+  compare("MariaDB, 256 coroutines", times[0], "Boost.MySQL, 256 coroutines", times[1],
+          kMicroseconds, timesAsFast(0));
 }
 
 void slowReaders(HighAvailableDataSource& db) {
