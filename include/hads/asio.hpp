@@ -6,8 +6,11 @@
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/cancellation_type.hpp>
+#include <boost/asio/execution/outstanding_work.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/prefer.hpp>
+#include <boost/asio/system_executor.hpp>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -31,12 +34,29 @@ struct AsioSignature<void> {
   using Type = void(std::exception_ptr);
 };
 
+/// Keeps an executor's context running, and lets go of all that belongs to it before that ends.
+template <class Executor>
+class AsioWork {
+ public:
+  explicit AsioWork(const Executor& executor)
+      : tracked_{boost::asio::prefer(executor, boost::asio::execution::outstanding_work.tracked)} {}
+  // NOLINTNEXTLINE(readability-identifier-naming): as in `executor_work_guard`.
+  const auto& get_executor() const noexcept { return tracked_; }
+
+ private:
+  std::decay_t<typename boost::asio::prefer_result<
+      Executor, boost::asio::execution::outstanding_work_t::tracked_t>::type>
+      tracked_;
+};
+
 /// Carries the end of a call to its handler's executor, which it keeps running until then.
 template <class Handler>
 class AsioCompletion {
  public:
   explicit AsioCompletion(Handler handler)
-      : handler_{std::move(handler)}, guard_{boost::asio::get_associated_executor(handler_)} {}
+      : handler_{std::move(handler)},
+        work_{std::in_place,
+              boost::asio::get_associated_executor(handler_, boost::asio::system_executor{})} {}
 
   /// Makes the handler's cancellation slot, as well as `options.stop`, end the call.
   void connect(Options& options, boost::asio::cancellation_type honoured) {
@@ -55,23 +75,30 @@ class AsioCompletion {
   template <class... Result>
   void operator()(std::exception_ptr error, std::optional<Result>... result) && {
     onStop_.reset();
-    boost::asio::post(
-        guard_.get_executor(), [handler = std::move(handler_), error = std::move(error),
-                                ... result = std::move(result)]() mutable {
-          boost::asio::get_associated_cancellation_slot(handler).clear();
-          std::move(handler)(std::move(error), result ? std::move(*result) : Result{}...);
-        });
-    guard_.reset();
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): this runs once.
+    const auto& work = *work_;
+    boost::asio::post(work.get_executor(), [handler = std::move(handler_), error = std::move(error),
+                                            ... result = std::move(result)]() mutable {
+      boost::asio::get_associated_cancellation_slot(handler).clear();
+      std::move(handler)(std::move(error), result ? std::move(*result) : Result{}...);
+    });
+    work_.reset();
   }
 
  private:
+  using Executor = boost::asio::associated_executor_t<Handler, boost::asio::system_executor>;
+
   struct Forward {
     std::stop_source source;
     void operator()() noexcept { source.request_stop(); }
   };
 
   Handler handler_;
-  boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> guard_;
+  /// Asio's own guard would keep a strand past the end of its context, so it serves only the
+  /// executors of the older style.
+  std::optional<std::conditional_t<boost::asio::execution::is_executor<Executor>::value,
+                                   AsioWork<Executor>, boost::asio::executor_work_guard<Executor>>>
+      work_;
   std::unique_ptr<std::stop_callback<Forward>> onStop_;
 };
 
@@ -99,7 +126,8 @@ struct AsioAccess {
 /// `startRead` and `startWrite` as Asio operations, for any completion token. The signature is
 /// `void(std::exception_ptr, Result)`, so a result must have a default constructor. They complete
 /// on the handler's executor, never inline, and a cancellation ends them with `Cancelled`. Close
-/// the data source before destroying an execution context that still has calls under way.
+/// the data source before destroying an execution context that still has calls under way. With a
+/// token that starts the call later, the data source must live until then.
 template <class Work, class Token>
 auto asyncRead(HighAvailableDataSource& db, Work work, const Options& options, Token token,
                std::source_location where = std::source_location::current()) {

@@ -248,7 +248,11 @@ class HADS_API Connection {
     return detail::withValues([&](detail::Parameters values) { return run(sql, values); }, args...);
   }
 
-  ResultSet query(const Sql& sql) { return run(sql.text(), sql.arguments()); }
+  /// A template, so that `query({text, length})` makes a `string_view` and not an `Sql`.
+  template <std::same_as<Sql> Exactly>
+  ResultSet query(const Exactly& sql) {
+    return run(sql.text(), sql.arguments());
+  }
 
   /// Runs the statements in order, in one round trip where the database allows it, and returns a
   /// result for each. With no transaction open, they run in one of their own. It stops at the first
@@ -333,7 +337,7 @@ class HADS_API Connection {
 
   /// Calls `work` with the client library's handle, for blocking calls on this thread, and returns
   /// its result. `Handle` is `PGconn`, `MYSQL` or `sqlite3`; the wrong one throws `UsageError`.
-  /// The session is reset for the next borrower, and a `write` does not run again after this.
+  /// Afterwards the session counts as changed, and a `write` does not run again.
   template <class Handle, class Function>
   auto withNativeHandle(Function&& work) {
     using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Handle*>>;

@@ -109,7 +109,7 @@ class HADS_API SqlError : public Error {
     std::string detail{};
     /// Which statement of a list or pipeline failed, counted from 0.
     std::optional<std::size_t> statement{};
-    /// Which row of a `copyIn` or a batch failed, counted from 0.
+    /// Which row of a `copyIn` or a batch failed, counted from 0, where that is known.
     std::optional<std::uint64_t> row{};
   };
 

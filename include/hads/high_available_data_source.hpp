@@ -81,7 +81,7 @@ class HADS_API HighAvailableDataSource final : public DataSource {
   /// `done(std::exception_ptr, std::optional<Result>)` is called exactly once, with an error or a
   /// result; for work without a result it takes only the error. It runs on a thread of hads's, and
   /// should be quick. A call that `close` ends, or that is refused at once, completes on the thread
-  /// that closes or starts.
+  /// that closes or starts. What `done` throws becomes an event.
   template <class Work, class Done>
   void startRead(Work work, const Options& options, Done done,
                  std::source_location where = std::source_location::current()) {
@@ -95,7 +95,8 @@ class HADS_API HighAvailableDataSource final : public DataSource {
 
   /// Calls `callback`, on a thread of its own, for each NOTIFY on a PostgreSQL channel. It follows
   /// the primary of `options.target`. Returns once it is listening, or else after `maxWait` or
-  /// `options.timeout`, and goes on trying. Throws `UsageError` on other databases.
+  /// `options.timeout`, and goes on trying. Throws `UsageError` on other databases. The callback
+  /// may be called before this returns. What it throws becomes an event.
   [[nodiscard]] Subscription listen(std::string_view channel, NotificationCallback callback,
                                     const Options& options = {});
 

@@ -323,9 +323,6 @@ class HADS_API ResultSet {
   friend class Stream;
   friend ResultSet detail::lostResult() noexcept;
 
-  /// In place of a count, for a result that never arrived.
-  static constexpr std::uint64_t kLost = UINT64_MAX;
-
   /// Builds a struct in its final place, which saves moving its strings.
   template <class T>
   struct Unpacked {
@@ -344,7 +341,7 @@ class HADS_API ResultSet {
   }
 
   void requireKnown() const {
-    if (affected_ == kLost) [[unlikely]]
+    if (lost_) [[unlikely]]
       failAsLost();
   }
 
@@ -353,6 +350,7 @@ class HADS_API ResultSet {
 
   std::shared_ptr<const detail::Table> table_;
   std::uint64_t affected_ = 0;
+  bool lost_ = false;
 };
 
 /// All that a procedure or a script returned. A plain value.

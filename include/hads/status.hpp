@@ -120,8 +120,8 @@ struct NodeStatus {
   /// Whether it is suspect for serving far worse than another node, and how often it has been.
   bool outlier = false;
   std::uint64_t timesOutlier = 0;
-  /// How long ago `lastError` happened, if there is one. Zero while it keeps the pool from
-  /// connecting.
+  /// How long ago `lastError` happened, if there is one. It is zero for an error that still
+  /// stands, such as a refused login.
   std::optional<Duration> lastErrorAge{};
 };
 

@@ -24,8 +24,8 @@ struct Notification {
 
 using NotificationCallback = std::function<void(const Notification&)>;
 
-/// Keeps a `listen` going until it is closed or destroyed. It may outlive its data source.
-/// `listening` and `close` are safe from any thread.
+/// Keeps a `listen` going until it is closed or destroyed. It may outlive its data source, unless
+/// its callback uses that. `listening` and `close` are safe from any thread.
 class HADS_API Subscription {
  public:
   /// Listens to nothing.

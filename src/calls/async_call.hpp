@@ -7,7 +7,9 @@
 #include <source_location>
 #include <stop_token>
 
+#include "calls/call.hpp"
 #include "calls/work.hpp"
+#include "calls/write_token.hpp"
 #include "session/session_host.hpp"
 #include "session/trace.hpp"
 
@@ -36,6 +38,8 @@ struct AsyncCall {
   const TimePoint since = Clock::now();
   /// The end of its timeout. `kNever` without one.
   const TimePoint limit = options.timeout ? after(since, *options.timeout) : kNever;
+  const bool needsPrimary = isWrite || options.access == Access::write ||
+                            lacksPosition(options.after) || lacksPosition(options.token);
   Trace trace;
 
   /// Its place in the order of calls.
@@ -45,6 +49,7 @@ struct AsyncCall {
   StatementKey statement = 0;
   /// Its group was late or failed, so it needs the hedges and retries of a call by itself.
   bool alone = false;
+  LostGroup lostGroup;
 
   // Why it is waiting, which decides its error if it waits in vain.
   bool wasSent = false;

@@ -131,7 +131,7 @@ void AsyncCalls::leaveLane(AsyncCall& call) {
   Lane* const lane = std::exchange(call.lane, nullptr);
   if (lane == nullptr) return;
   lane->calls.erase(call.place);
-  // So that it ends its borrow.
+  // An empty lane must leave the queues of the pools, which only its serving job can do.
   if (lane->calls.empty()) wake(*lane);
 }
 
@@ -164,9 +164,10 @@ void AsyncCalls::cancel(AsyncCall& call) {
   setTimer(kept, TimePoint::min());
 }
 
-void AsyncCalls::armTimer() {
-  if (timers_.empty() || timers_.begin()->first >= armedAt_) return;
-  const TimePoint when = armedAt_ = timers_.begin()->first;
+void AsyncCalls::armTimer(TimePoint notBefore) {
+  const TimePoint when = timers_.empty() ? kNever : std::max(timers_.begin()->first, notBefore);
+  if (when >= armedAt_) return;
+  armedAt_ = when;
   const auto expire = [](const std::shared_ptr<CallContext>& context) {
     context->async->threads_->post([context] { context->async->expireDue(); });
   };
@@ -186,6 +187,7 @@ void AsyncCalls::armTimer() {
 
 void AsyncCalls::expireDue() {
   Lock lock{mutex_};
+  armedAt_ = kNever;
   for (TimePoint now = Clock::now(); !timers_.empty() && timers_.begin()->first <= now;
        now = Clock::now()) {
     AsyncCall::Pointer call = timers_.begin()->second;
@@ -195,12 +197,13 @@ void AsyncCalls::expireDue() {
       enqueue(call);
       continue;
     }
+    // If the completion is slow, another thread goes on with the rest.
+    armTimer(now + kShortestWait);
     lock.unlock();
     complete(*call, whyNotServed(*call));
     call.reset();
     lock.lock();
   }
-  armedAt_ = kNever;
   armTimer();
 }
 

@@ -68,7 +68,7 @@ class AsyncCalls {
   void leaveLane(AsyncCall& call);
   void stopWaiting(AsyncCall& call);
   void cancel(AsyncCall& call);
-  void armTimer();
+  void armTimer(TimePoint notBefore = TimePoint::min());
   void expireDue();
   std::exception_ptr whyNotServed(const AsyncCall& call);
 
@@ -84,7 +84,7 @@ class AsyncCalls {
   /// Lets another job serve it.
   void handOn(Lane& lane);
   /// The first call that can still finish in time, and the reads that may travel with it.
-  Calls takeNext(Lane& lane);
+  Calls takeNext(Lane& lane, bool mayGroup);
   void run(Calls calls, Lane::Lent lent);
   void runAlone(const AsyncCall::Pointer& call, Lane::Lent lent);
   void waitForToken(const AsyncCall::Pointer& call);

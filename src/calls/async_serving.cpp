@@ -91,7 +91,7 @@ bool AsyncCalls::tryServe(Lane& lane, Lock& lock) {
     return true;
   }
 
-  Calls calls = lent ? takeNext(lane) : Calls{};
+  Calls calls = lent ? takeNext(lane, !lent->unvalidated) : Calls{};
   if (error && !lane.calls.empty()) stopWaiting(*calls.emplace_back(lane.calls.begin()->second));
   handOn(lane);
   running_ += lent ? 1 : 0;
@@ -105,7 +105,7 @@ bool AsyncCalls::tryServe(Lane& lane, Lock& lock) {
   return true;
 }
 
-AsyncCalls::Calls AsyncCalls::takeNext(Lane& lane) {
+AsyncCalls::Calls AsyncCalls::takeNext(Lane& lane, bool mayGroup) {
   const TimePoint now = Clock::now();
   Calls calls;
   Duration cost{};
@@ -122,8 +122,9 @@ AsyncCalls::Calls AsyncCalls::takeNext(Lane& lane) {
       continue;
     }
     ++lookedAt;
-    const auto own =
-        call.statement != 0 && !call.alone ? costs_.costOf(call.statement, now) : std::nullopt;
+    const auto own = mayGroup && call.statement != 0 && !call.alone
+                         ? costs_.costOf(call.statement, now)
+                         : std::nullopt;
     if (!own && !calls.empty()) continue;
     stopWaiting(*calls.emplace_back(queued));
     if (!own || (cost += *own) >= ReadCosts::kMostTogether || calls.size() == kMostInGroup) break;
@@ -156,8 +157,11 @@ void AsyncCalls::runAlone(const AsyncCall::Pointer& call, Lane::Lent lent) {
   try {
     Resumption resumed{call->since, either ? &either->token : &aborted_, call->trace.asParent(),
                        std::move(lent.connection), lent.lender};
-    mayTravel = node && ConnectionAccess::mayTravelTogether(
-                            *resumed.connection, call->task->statements.list.front().text());
+    resumed.lostGroup = call->lostGroup;
+    if (lent.unvalidated) resumed.connection.reset();
+    mayTravel = node && resumed.connection &&
+                ConnectionAccess::mayTravelTogether(*resumed.connection,
+                                                    call->task->statements.list.front().text());
     (call->isWrite ? runWrite : runRead)(context_, call->work, options, call->where, &resumed);
   } catch (const TokenNotReached&) {
     waitForToken(call);

@@ -40,6 +40,10 @@ void Call::noteAsyncWrite() noexcept {
   for (Call* call = innermost; call != nullptr; call = call->outer_) call->nestedWrite = true;
 }
 
+void Call::announceWrite() const {
+  for (Call* call = outer_; call != nullptr; call = call->outer_) call->beforeNestedWrite();
+}
+
 void Call::inheritLimits() {
   limit = std::min(limit, outer_->limit);
   if (!outer_->stop->stop_possible()) return;

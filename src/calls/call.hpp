@@ -27,6 +27,13 @@ struct EitherStop {
   std::stop_callback<Forward> second;
 };
 
+/// A group of reads whose link broke, and so one of which may have crashed the server.
+struct LostGroup {
+  /// Null if there was none.
+  std::shared_ptr<Node> node{};
+  TimePoint sentAt{};
+};
+
 /// How a call that waited without a thread goes on, now that it has a connection.
 struct Resumption {
   /// When it was made.
@@ -38,6 +45,7 @@ struct Resumption {
   Pool* lender = nullptr;
   /// No attempt has failed yet, so the call can go back to waiting and lose nothing.
   bool mayWaitAgain = true;
+  LostGroup lostGroup{};
 };
 
 /// Thrown by a call with `Resumption::mayWaitAgain` when no node has its token's write yet.
@@ -135,6 +143,9 @@ class Call : public CallScope {
   }
 
   bool isNested() const noexcept { return outer_ != nullptr; }
+  /// Calls `beforeNestedWrite` on each call around this one.
+  void announceWrite() const;
+  virtual void beforeNestedWrite() {}
   /// The span of the whole call, unless that has one already.
   Trace traceCall(SpanKind kind) noexcept;
   /// Runs `step` in the span of an attempt on the present connection.

@@ -17,7 +17,7 @@
 namespace hads::detail {
 namespace {
 
-/// Only a question shows that a silent link still leads to a server that runs.
+/// A quiet channel and a dead link look alike, so the link is pinged after this long.
 constexpr Duration kPingAfterSilence = std::chrono::seconds{1};
 constexpr Duration kShortestListenPause = std::chrono::milliseconds{25};
 constexpr Duration kLongestListenPause = std::chrono::seconds{1};
@@ -173,7 +173,8 @@ void ChannelFollower::listenOn(Node& node, Observer& observer, const std::stop_t
   const std::unique_ptr<DriverConnection> link = node.pool()->connector().connect(waiter);
   auto* const notifying = dynamic_cast<NotifyingConnection*>(link.get());
   if (notifying == nullptr) throw lacksNotifications(node);
-  if (host.settings.statementCacheSize == 0 && link->poolerCheck()) {
+  if ((host.settings.statementCacheSize == 0 || !notifying->keepsSession()) &&
+      link->poolerCheck()) {
     throw UsageError{"a pooler in transaction mode loses notifications: listen on a direct node",
                      node.name()};
   }

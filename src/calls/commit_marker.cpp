@@ -144,12 +144,26 @@ CommitTable::Insertion CommitMarker::createTable(Connection& connection) {
   throw ConfigError{"cannot create the commit table: " + problem};
 }
 
-void CommitMarker::commitLost() {
+void CommitMarker::commitLost(bool wasInserted) {
   try {
     throw;
   } catch (const OutcomeUnknown& error) {
     inDoubt_ = error;
     wasInDoubt_ = true;
+    if (!wasInserted) mayStillArrive_ = error;
+  }
+}
+
+void CommitMarker::shutOutEarlierRun(Connection& connection) noexcept {
+  if (!mayStillArrive_ || inDoubt_) return;
+  try {
+    beginTransaction(connection);
+    if (!table_.fence(connection, marker_)) return;
+    ConnectionAccess::commit(connection);
+    mayStillArrive_.reset();
+  } catch (...) {
+    // The caller then hears that the outcome is unknown.
+    return;
   }
 }
 

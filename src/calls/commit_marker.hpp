@@ -23,7 +23,15 @@ class CommitMarker {
   bool wasInDoubt() const noexcept { return wasInDoubt_; }
   void committed() { settle("it was applied, so its first result stands"); }
   /// Call it from the handler of the COMMIT's `OutcomeUnknown`.
-  void commitLost();
+  /// `wasInserted` is false if the marker's insert travelled with it and got no answer either.
+  void commitLost(bool wasInserted);
+  /// After a run that failed for good and was rolled back: makes sure that an earlier run, which
+  /// may still be on its way to the server, can no longer commit.
+  void shutOutEarlierRun(Connection& connection) noexcept;
+  /// The error of a run that may have been applied, or may be yet. Null if there is none.
+  const OutcomeUnknown* unsettled() const noexcept {
+    return inDoubt_ || !mayStillArrive_ ? inDoubt() : &*mayStillArrive_;
+  }
   /// The error of a COMMIT that carried the marker and may have been applied. Null if there is
   /// none.
   const OutcomeUnknown* inDoubt() const noexcept { return inDoubt_ ? &*inDoubt_ : nullptr; }
@@ -45,6 +53,7 @@ class CommitMarker {
   CommitTable::Marker marker_;
   Value id_;
   std::optional<OutcomeUnknown> inDoubt_;
+  std::optional<OutcomeUnknown> mayStillArrive_;
   bool wasInDoubt_ = false;
   bool inSyncGroup_ = false;
   bool wasInSyncGroup_ = false;

@@ -53,7 +53,7 @@ bool CommitTable::fence(Connection& connection, const Marker& marker) const {
 }
 
 bool CommitTable::surelyNotPruned(const Marker& marker) const {
-  // The other half allows for the clocks of the other hosts that prune.
+  // Only half the retention is trusted, since other hosts prune too and their clocks may be ahead.
   return retention_ == Duration::zero() || Clock::now() - marker.madeAt < retention_ / 2;
 }
 

@@ -51,7 +51,7 @@ TimePoint Hedger::firstHedgeTime(const Node& node) const {
   Duration delay = call_.context.outliers->lateAfter(node, statement_->key);
   if (call_.statements > 1) {
     if (call_.nestedWrite || reruns_ >= kMostReruns) return kNever;
-    // A win throws away the work so far, so the wait must have cost as much.
+    // If the hedge wins, the work starts again. So first wait as long as it has run so far.
     delay = std::max(delay, statement_->started - call_.workStarted);
     // The first node may yet answer in time, where a second run of the work could not.
     if (after(statement_->started, 3 * delay) > call_.limit) return kNever;

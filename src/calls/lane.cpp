@@ -6,7 +6,7 @@ Lane::Key Lane::keyOf(const AsyncCall& call) noexcept {
   const Options& options = call.options;
   // Any node that takes writes can run at any level.
   if (call.isWrite) return {options.target, Access::write, false, false};
-  return {options.target, options.access == Access::write ? Access::write : Access::read,
+  return {options.target, call.needsPrimary ? Access::write : Access::read,
           options.isolation == Isolation::serializable, true};
 }
 
@@ -37,7 +37,8 @@ std::optional<Lane::Lent> Lane::tryBorrow(const Router& router, TimePoint since,
                                 .where = where,
                                 .stop = &neverStops_,
                                 .since = since,
-                                .owner = this});
+                                .owner = this,
+                                .unvalidated = &unvalidated_});
   }
   std::optional<Connection> connection;
   try {
@@ -47,7 +48,7 @@ std::optional<Lane::Lent> Lane::tryBorrow(const Router& router, TimePoint since,
     throw;
   }
   if (!connection) return std::nullopt;
-  Lent lent{std::move(*connection), borrow_->lender()};
+  Lent lent{std::move(*connection), borrow_->lender(), std::exchange(unvalidated_, false)};
   waitedForBusyPool_ = borrow_->waitedForBusyPool();
   borrow_.reset();
   return lent;

@@ -20,6 +20,8 @@ class Lane final : public Wakeable, public std::enable_shared_from_this<Lane> {
   struct Lent {
     Connection connection;
     Pool* lender;
+    /// It only shows that one is free. A call borrows anew, so that its ping holds up no other.
+    bool unvalidated = false;
   };
 
   static Key keyOf(const AsyncCall& call) noexcept;
@@ -61,6 +63,7 @@ class Lane final : public Wakeable, public std::enable_shared_from_this<Lane> {
   const std::function<void(Lane&)> onWake_;
   const std::stop_token neverStops_;
   bool waitedForBusyPool_ = false;
+  bool unvalidated_ = false;
   std::optional<RoutedBorrow> borrow_;
 };
 

@@ -82,6 +82,10 @@ class ReadCall final : public Call {
     attempts.request.preferred = failure ? nullptr : lender;
     if (hedges) attempts.request.connectPatience = context.outliers->earliestLate();
     hedger_.constraints = &attempts.constraints;
+    if (resumption != nullptr && resumption->lostGroup.node) {
+      attempts.constraints.replicasOnly = true;
+      attempts.retry.noteExposure(resumption->lostGroup.node, resumption->lostGroup.sentAt, true);
+    }
     for (;;) {
       try {
         if (failure) std::rethrow_exception(std::exchange(failure, nullptr));

@@ -9,6 +9,8 @@ namespace {
 
 /// How long a late pipeline may run on. Most end by themselves, and a cancel costs a login.
 constexpr Duration kLateGroupLingers = std::chrono::seconds{1};
+/// How often the limits of its reads are looked at.
+constexpr Duration kLookGap = std::chrono::milliseconds{10};
 
 class ReadGroup final : public CallScope {
  public:
@@ -24,6 +26,8 @@ class ReadGroup final : public CallScope {
       members_.push_back({std::move(call), sql, std::move(attempt)});
     }
     stop = &async_.aborted();
+    adviseAt = started_ + kLookGap;
+    advisesWhileReceiving = true;
   }
 
   void run(Connection connection) {
@@ -34,6 +38,7 @@ class ReadGroup final : public CallScope {
       if (answered && member.sentBack) {
         member.sentBack = !async_.withdraw(*member.call);
       } else if (!answered && !member.sentBack) {
+        if (linkBroke) member.call->lostGroup = {node_, started_};
         // After an error of one statement, those behind it are as good as new.
         sendBack(member, !refused_ || i == pipeline_.answered);
       }
@@ -74,7 +79,7 @@ class ReadGroup final : public CallScope {
     if (lateAt_ == kNever)
       lateAt_ = started_ + context_.outliers->lateAfter(*node_, statements_.front());
     late_ = now >= lateAt_;
-    adviseAt = late_ ? kNever : lateAt_;
+    adviseAt = std::min(now + kLookGap, late_ ? kNever : lateAt_);
     for (Member& member : members_) {
       const AsyncCall& call = *member.call;
       if (!member.sentBack && (late_ || now >= call.limit || call.options.stop.stop_requested())) {

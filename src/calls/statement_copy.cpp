@@ -8,7 +8,7 @@ namespace hads::detail {
 StatementCopy::StatementCopy(const PortableStatement& statement, Terms terms)
     : terms_{std::move(terms)}, sql_{statement.sql} {
   for (const Value& value : statement.values) values_.add(value);
-  isCopy = true;
+  isHedgeOrTrial = true;
   deadline = terms_.deadline;
   stop = &stopToken_;
 }

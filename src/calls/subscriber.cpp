@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <new>
 #include <system_error>
 #include <utility>
 
@@ -21,6 +22,7 @@ Subscriber::Subscriber(const CallContext& context, std::string_view channel,
                        std::string_view target, NotificationCallback callback)
     : runtime_{context.runtime},
       channel_{channel},
+      context_{context.shared_from_this()},
       follower_{std::make_unique<ChannelFollower>(context.router, runtime_, channel_,
                                                   std::string{target})},
       callback_{std::move(callback)} {}
@@ -32,6 +34,10 @@ std::shared_ptr<Subscriber> Subscriber::listen(const CallContext& context, std::
   router.fork().check();
   if (!callback) throw UsageError{"listen needs a callback"};
   if (options.access == Access::read) throw UsageError{"only the primary has notifications"};
+  if (options.after != nullptr || options.token != nullptr ||
+      options.isolation != Isolation::serverDefault) {
+    throw UsageError{"listen takes no token and no isolation level"};
+  }
   const TimePoint deadline =
       after(Clock::now(), options.timeout.value_or(router.table().snapshot()->maxWait()));
   auto subscriber =
@@ -78,6 +84,7 @@ void Subscriber::run() noexcept {
   }
   follower_.reset();
   callback_ = nullptr;
+  context_.reset();
   const std::lock_guard lock{mutex_};
   listening_ = false;
   ended_ = true;
@@ -147,8 +154,11 @@ void Subscriber::stopAndAwaitEnd() noexcept {
 }
 
 void Subscriber::close() noexcept {
-  // In a forked child the thread is gone, and the reference that it held keeps all this alive.
-  if (fork_.inChild()) return;
+  if (fork_.inChild()) {
+    // The thread does not exist here, so it can be neither joined nor destroyed.
+    keepForever(new (std::nothrow) std::shared_ptr<Subscriber>{weak_from_this().lock()});
+    return;
+  }
   stopAndAwaitEnd();
   std::unique_lock lock{mutex_};
   if (!onSubscriberThread) changed_.wait(lock, [this] { return !inCallback_; });

@@ -51,7 +51,9 @@ class Subscriber final : public std::enable_shared_from_this<Subscriber>,
   const ForkGuard fork_;
   const std::shared_ptr<Runtime> runtime_;
   const std::string channel_;
-  /// The thread owns these two, and destroys them as it ends.
+  /// The thread owns these three, and destroys them as it ends. The first lets a call that the
+  /// callback has begun outlive the data source.
+  std::shared_ptr<const CallContext> context_;
   std::unique_ptr<ChannelFollower> follower_;
   NotificationCallback callback_;
   std::stop_source stop_;

@@ -53,6 +53,7 @@ class TokenBorrow {
     ofPrimary.avoided = {};
     if (std::ranges::any_of(positions_, &std::string::empty)) request = ofPrimary;
     bool asked = behind_ != nullptr;
+    bool triedAnother = false;
     // It grows, so that a read gets its turn even in a long queue for the primary.
     for (Duration patience = std::chrono::milliseconds{20};;
          patience = std::min<Duration>(2 * patience, std::chrono::minutes{1})) {
@@ -71,7 +72,11 @@ class TokenBorrow {
       avoided.assign(behind_ ? 1 : 0, behind_);
       avoided.insert(avoided.end(), failed.begin(), failed.end());
       request.avoided = avoided;
-      if (call_.resumption != nullptr && call_.resumption->mayWaitAgain) throw TokenNotReached{};
+      if (call_.resumption != nullptr && call_.resumption->mayWaitAgain) {
+        // Its lane may offer the same node every time, so it first tries one of its own choice.
+        if (std::exchange(triedAnother, true)) throw TokenNotReached{};
+        continue;
+      }
       call_.pause(std::min(tokenPause(Clock::now() - started), terms_.deadline - Clock::now()));
       if (Clock::now() >= terms_.deadline) throw tokenNotReachedInTime();
     }

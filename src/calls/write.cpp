@@ -11,6 +11,11 @@
 namespace hads::detail {
 namespace {
 
+/// Whether a write never runs again after this error.
+bool isFinal(const std::exception_ptr& error) {
+  return error && (classify(error) == Failure::other || classify(error) == Failure::nodeError);
+}
+
 class WriteCall final : public Call {
  public:
   WriteCall(CallContext& shared, const Work& work, const Options& given, std::source_location line,
@@ -26,6 +31,7 @@ class WriteCall final : public Call {
   }
 
   void run() {
+    announceWrite();
     traceCall(SpanKind::write).around([this] { runUntilSettled(); });
     succeeded();
     if (marker_ && node_) pruneIfDue(context, node_);
@@ -49,12 +55,15 @@ class WriteCall final : public Call {
 
   void attempt() {
     committingSince_ = kNever;
+    markerInserted_ = true;
     deferred = false;
+    beginFailure_ = nullptr;
     retry_.pauseIfDue();
     Connection connection = borrowFromPrimary();
     node_ = Node::of(*lender);
     borrowedAt_ = Clock::now();
     attach(connection);
+    connection_ = &connection;
     retry_.attemptStarts(connection);
     CommitPosition position;
     traceAttempt([&] {
@@ -63,6 +72,7 @@ class WriteCall final : public Call {
       } catch (...) {
         deferred = false;
         rollBack(connection);
+        if (marker_ && isFinal(std::current_exception())) marker_->shutOutEarlierRun(connection);
         throw;
       }
     });
@@ -109,6 +119,7 @@ class WriteCall final : public Call {
     } catch (const SqlError& error) {
       throwWithIndex(error, whole.answered, statements->isList ? whole.steps.size() : 0);
     } catch (const OutcomeUnknown&) {
+      markerInserted_ = whole.begun;
       keepResults();
       throw;
     }
@@ -149,12 +160,12 @@ class WriteCall final : public Call {
       const bool sent = ConnectionAccess::trySend(connection, pipeline);
       dropMarker();
       return sent;
-    } catch (const SqlError& error) {
+    } catch (const SqlError&) {
       dropMarker();
       if (pipeline.begun) throw;
       ConnectionAccess::abandon(connection);
-      // Step by step, the table is made.
-      if (error.kind() != SqlErrorKind::undefinedTable) throw;
+      // Step by step, a missing table is made, and the marker's errors are told from the work's.
+      if (!marker_) throw;
       return false;
     } catch (...) {
       dropMarker();
@@ -166,26 +177,38 @@ class WriteCall final : public Call {
   // Until one of these has succeeded no transaction is open, so `deferred` stays set.
 
   void runDeferred(Connection& connection) override {
+    if (beginFailure_) std::rethrow_exception(beginFailure_);
     deferred = false;
     try {
       begin(connection);
     } catch (...) {
       ConnectionAccess::abandon(connection);
       deferred = true;
+      beginFailure_ = std::current_exception();
       throw;
     }
   }
 
   bool runWithDeferred(Connection& connection, Pipeline& pipeline) override {
+    if (beginFailure_) std::rethrow_exception(beginFailure_);
     deferred = false;
     try {
       deferred = !trySendWithBegin(connection, pipeline);
+    } catch (const Timeout&) {
+      deferred = !pipeline.begun;
+      if (deferred) beginFailure_ = std::current_exception();
+      throw;
     } catch (...) {
       deferred = !pipeline.begun;
       throw;
     }
     pipeline.begin.reset();
     return !deferred;
+  }
+
+  /// If the link proves dead only after a nested write, the work can no longer run again.
+  void beforeNestedWrite() override {
+    if (deferred && ConnectionAccess::isOpen(*connection_)) runDeferred(*connection_);
   }
 
   Connection borrowFromPrimary() {
@@ -210,9 +233,10 @@ class WriteCall final : public Call {
     }
     // The lost transaction may still be open, and hold the marker's lock.
     if (marker_->inDoubt() != nullptr) deadline = retry_.deadline();
+    const bool settles = marker_->wasInDoubt();
     if (!marker_->begin(connection)) return false;
     deadline = limit;
-    if ((nestedWrite || usedUpInput) && marker_->wasInDoubt())
+    if (settles && (nestedWrite || usedUpInput))
       throw ConnectionLost{"its COMMIT was lost, and was not applied", lender->host().nodeName};
     return true;
   }
@@ -244,9 +268,9 @@ class WriteCall final : public Call {
     retry_.orThrow({.failure = failure,
                     .canSettle = commitLost && marker_ && !stop->stop_requested(),
                     .stillPrimary = failure == Failure::readOnly && ownError && isStillPrimary()},
-                   marker_ ? marker_->inDoubt() : nullptr);
+                   marker_ ? marker_->unsettled() : nullptr);
     if (!commitLost || !marker_) return;
-    marker_->commitLost();
+    marker_->commitLost(markerInserted_);
     // Another primary may simply not have received the marker yet.
     if (context.multiPrimary && node_ && !marker_->inSyncGroup())
       request_.target = pinnedTo_ = node_->name();
@@ -315,7 +339,12 @@ class WriteCall final : public Call {
   // Of the present attempt.
   std::shared_ptr<Node> node_;
   TimePoint borrowedAt_;
+  Connection* connection_ = nullptr;
+  /// Why the BEGIN that was put off failed. It fails the attempt, even if the work catches it.
+  std::exception_ptr beginFailure_;
   TimePoint committingSince_ = kNever;
+  /// False if the marker's insert was sent with the COMMIT, and was not answered.
+  bool markerInserted_ = true;
 };
 
 }  // namespace

@@ -41,12 +41,16 @@ class Steering {
   Steering(const ControlArguments& arguments, control::Target target, bool oneOfMany)
       : arguments_{arguments}, target_{std::move(target)}, oneOfMany_{oneOfMany} {}
 
-  bool takesWrites() const { return !fetchStatus(target_).primary.empty(); }
+  std::ptrdiff_t countPrimaries() const {
+    return std::ranges::count_if(
+        clustersOf(fetchStatus(target_)),
+        [](const ClusterStatus& cluster) { return !cluster.primary.empty(); });
+  }
 
   /// `sleep` returns true if the wait is to end.
-  void drain(bool tookWrites, const std::function<bool(Duration)>& sleep) const {
+  void drain(std::ptrdiff_t primariesBefore, const std::function<bool(Duration)>& sleep) const {
     const std::string name = send(control::Command::drain);
-    if (tookWrites && !takesWrites())
+    if (countPrimaries() < primariesBefore)
       complain("warning", Style::warning,
                prefix() + name +
                    " took the writes; they wait until you resume it or promote another node");
@@ -168,16 +172,16 @@ int steerMany(const ControlArguments& arguments, const SteeringAction& action) {
 int runDrain(const ControlArguments& arguments) {
   if (!namesOneInstance(arguments)) {
     return steerMany(arguments, [](const Steering& steering, const std::stop_token& stop) {
-      steering.drain(steering.takesWrites(), [&stop](Duration wait) {
+      steering.drain(steering.countPrimaries(), [&stop](Duration wait) {
         detail::Sleeper{stop}.sleepUntil(detail::Clock::now() + wait);
         return stop.stop_requested();
       });
     });
   }
   const Steering steering{arguments, onlyTarget(arguments), false};
-  const bool tookWrites = steering.takesWrites();
+  const std::ptrdiff_t primaries = steering.countPrimaries();
   const Interrupt interrupt;
-  steering.drain(tookWrites, [&interrupt](Duration wait) { return interrupt.comesWithin(wait); });
+  steering.drain(primaries, [&interrupt](Duration wait) { return interrupt.comesWithin(wait); });
   return kSucceeded;
 }
 

@@ -85,7 +85,8 @@ void Monitor::probeSoon() {
 }
 
 void Monitor::linkFailed(const std::string& cause) {
-  // Told even if another thread was first, so that this one's retry is sure to see the verdict.
+  // Publish the verdict even if another thread changed it first, so that this caller's retry sees
+  // it.
   step([&](TimePoint now) { health_.linkFailed(now, cause); }, true);
 }
 

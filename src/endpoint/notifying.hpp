@@ -11,6 +11,8 @@ namespace hads::detail {
 /// A `DriverConnection` that can receive notifications.
 class NotifyingConnection {
  public:
+  /// False if its settings say that a pooler may give each transaction another session.
+  virtual bool keepsSession() const noexcept = 0;
   /// From now on it keeps the channel's notifications, also those that come during a ping.
   virtual void listen(std::string_view channel, Waiter& waiter) = 0;
   /// Waits once, and reads whatever has come. The waiter may return true although nothing has.

@@ -99,6 +99,11 @@ int Pool::inUse() const noexcept {
 std::optional<Connection> Pool::lend(Slot& slot, const BorrowTerms& terms) {
   std::atomic<bool>& needsValidation = slot.record->needsValidation;
   if (settings_.testOnBorrow || needsValidation) {
+    if (terms.unvalidated != nullptr) {
+      *terms.unvalidated = true;
+      slot.session->seenByFilters = false;
+      return slot.lend(&slot, terms.readOnly, terms.where);
+    }
     if (terms.stop->stop_requested()) {
       putBack(slot);
       throw Cancelled{"cancelled before a connection was validated", host_->nodeName};

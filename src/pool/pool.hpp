@@ -32,6 +32,9 @@ struct BorrowTerms {
   std::optional<TimePoint> since{};
   /// If set, it is woken in place of the thread, and the borrow goes on by `Borrow::step`.
   Wakeable* owner = nullptr;
+  /// For a borrower that must not wait: a connection that needs validation is lent without it, and
+  /// this is set. Such a connection must be given back unused.
+  bool* unvalidated = nullptr;
 };
 
 /// One node's connections. Safe from any thread. It keeps itself alive until it is closed and its

@@ -64,10 +64,6 @@ void CallThreads::addThreadIfShort() noexcept {
 }
 
 void CallThreads::addThread() {
-  threads_.remove_if([](Thread& thread) {
-    if (thread.ended) thread.thread.join();
-    return thread.ended;
-  });
   Thread& thread = threads_.emplace_back();
   try {
     thread.thread =
@@ -79,8 +75,22 @@ void CallThreads::addThread() {
   ++running_;
 }
 
+/// Not under the lock, since a thread may still be in the application's `thread_local` destructors.
+void CallThreads::joinEnded() {
+  std::list<Thread> ended;
+  {
+    const std::lock_guard lock{mutex_};
+    for (auto next = threads_.begin(); next != threads_.end() && !stopped_;) {
+      const auto thread = next++;
+      if (thread->ended) ended.splice(ended.end(), threads_, thread);
+    }
+  }
+  for (Thread& thread : ended) thread.thread.join();
+}
+
 void CallThreads::run(Thread& self) {
   ownerOfThisThread = this;
+  joinEnded();
   std::unique_lock lock{mutex_};
   while (awaitJob(self, lock)) {
     Job job = std::move(jobs_.front());

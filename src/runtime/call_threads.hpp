@@ -54,6 +54,7 @@ class CallThreads : public std::enable_shared_from_this<CallThreads> {
     bool ended = false;
   };
 
+  void joinEnded();
   void run(Thread& self);
   /// False if the thread should end.
   bool awaitJob(Thread& self, std::unique_lock<std::mutex>& lock);

@@ -41,10 +41,12 @@ class CallScope {
   const std::stop_token* stop = nullptr;
   /// If this comes sooner than usual, `advise` is asked then.
   TimePoint adviseAt = kNever;
+  /// It is asked at `adviseAt` even if the server keeps sending.
+  bool advisesWhileReceiving = false;
   /// It hedges its portable statements.
   bool hedges = false;
-  /// It is a hedge or a trial, which filters and the slow query log do not see.
-  bool isCopy = false;
+  /// Filters and the slow query log do not see such a call.
+  bool isHedgeOrTrial = false;
   /// Its BEGIN, or the check of its token, has been put off to travel with the first statement.
   bool deferred = false;
   /// Of the present attempt.

@@ -131,6 +131,10 @@ bool Link::DriverCall::keepGoing() noexcept { return !limitPassed(coarseNow()); 
 bool Link::DriverCall::wait(int socket, short events) noexcept {
   TimePoint now = this->now();
   silence_.restart(now);
+  const CallScope* const scope = link_.limits_.scope;
+  if (scope != nullptr && scope->advisesWhileReceiving && now >= scope->adviseAt && !gaveUp_) {
+    gaveUp_ = !worthWaiting(socket, now);
+  }
   while (!gaveUp_) {
     // Looked at before each poll, because a server that keeps sending is never silent.
     if (graceEnd_ == kNever && limitPassed(now)) {

@@ -116,7 +116,11 @@ void ResultSet::failOnRows() const {
   throw ConversionError{fmt::format("one row was expected, and the query returned {}", size())};
 }
 
-ResultSet detail::lostResult() noexcept { return {nullptr, ResultSet::kLost}; }
+ResultSet detail::lostResult() noexcept {
+  ResultSet result;
+  result.lost_ = true;
+  return result;
+}
 
 void ResultSet::failAsLost() {
   throw OutcomeUnknown{

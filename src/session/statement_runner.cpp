@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "session/session.hpp"
 #include "session/slow_statement.hpp"
+#include "sqltext/names.hpp"
 
 namespace hads::detail {
 namespace {
@@ -72,7 +73,7 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
     if (scope != nullptr && scope->hedges && isPortable(execution)) {
       sendWithHedge(execution, values, out, withProbe);
     } else {
-      link_.watchStatement(isCopy() ? 0 : execution.key);
+      link_.watchStatement(isHedgeOrTrial() ? 0 : execution.key);
       send(execution, values, out, withProbe);
     }
   });
@@ -180,11 +181,7 @@ std::optional<std::string> StatementRunner::withReturning(std::string_view sql,
           : dialect == SqlDialect::postgresql || dialect == SqlDialect::sqlite;
   if (!returns) return std::nullopt;
   const std::size_t end = endOfSql(sql, dialect, link_.driver().backslashEscapes());
-  // In double quotes, MariaDB would take the name for a string, and so would SQLite an unknown one.
-  const char quote = dialect == SqlDialect::postgresql ? '"' : '`';
-  std::string text = fmt::format("{} RETURNING {}", sql.substr(0, end), quote);
-  for (const char c : column) text.append(c == quote ? 2 : 1, c);
-  return text + quote;
+  return fmt::format("{} RETURNING {}", sql.substr(0, end), quotedName(column, dialect));
 }
 
 bool StatementRunner::driverReportsChange() const noexcept {
@@ -249,7 +246,7 @@ CachedStatement& StatementRunner::lookUp(std::string_view sql,
 }
 
 StatementRunner::Execution StatementRunner::announce(CachedStatement& statement) {
-  if (!isCopy()) {
+  if (!isHedgeOrTrial()) {
     for (const auto& filter : host_.filters) filter->beforeExecute(infoOf(statement));
   }
   const TimePoint started = link_.startClock();
@@ -339,11 +336,12 @@ void StatementRunner::finish(const Execution& execution, const std::exception_pt
   if (execution.trace) execution.trace->end(error, execution.rows);
   if (execution.key != 0) reportToNode(execution, elapsed, error);
   const Duration slow = host_.settings.slowQueryThreshold;
-  if (slow > Duration{} && elapsed >= slow && !isCopy()) {
+  if (slow > Duration{} && elapsed >= slow && !isHedgeOrTrial()) {
     host_.raise(Severity::warning, EventKind::slowQuery,
                 describeSlowStatement(infoOf(statement).redactedSql, elapsed));
   }
-  if (!host_.filters.empty() && !isCopy()) report(statement, {elapsed, execution.rows, error});
+  if (!host_.filters.empty() && !isHedgeOrTrial())
+    report(statement, {elapsed, execution.rows, error});
   if (statement.scan.effects.outdatesStatements) {
     cache_.clear();
   } else {
@@ -351,8 +349,8 @@ void StatementRunner::finish(const Execution& execution, const std::exception_pt
   }
 }
 
-bool StatementRunner::isCopy() const noexcept {
-  return link_.limits().scope != nullptr && link_.limits().scope->isCopy;
+bool StatementRunner::isHedgeOrTrial() const noexcept {
+  return link_.limits().scope != nullptr && link_.limits().scope->isHedgeOrTrial;
 }
 
 void StatementRunner::reportToNode(const Execution& execution, Duration elapsed,

@@ -115,7 +115,7 @@ class StatementRunner {
                  const std::exception_ptr& error);
   void noteIfWriteRefused(const SqlError& error) const noexcept;
   void reportToNode(const Execution& execution, Duration elapsed, const std::exception_ptr& error);
-  bool isCopy() const noexcept;
+  bool isHedgeOrTrial() const noexcept;
   Execution announce(CachedStatement& statement);
   void prepareToSend(Execution& execution);
   void noteSessionEffects(const SqlEffects& effects) noexcept;

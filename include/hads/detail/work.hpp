@@ -35,7 +35,8 @@ template <class T>
 concept SqlList = std::convertible_to<const T&, std::span<const Sql>>;
 /// What `read` and `write` take for a function.
 template <class T>
-concept NotSql = !std::same_as<std::remove_cvref_t<T>, Sql> && !SqlList<std::remove_cvref_t<T>>;
+concept NotSql = !std::same_as<std::remove_cvref_t<T>, Sql> && !SqlList<std::remove_cvref_t<T>> &&
+                 !std::convertible_to<T, std::string_view>;
 
 template <class T>
 struct ResultOfWork {

@@ -16,7 +16,7 @@
 namespace hads::detail::mariadb {
 namespace {
 
-struct TableName {
+struct InsertTarget {
   /// Empty for the session's database.
   std::string database;
   std::string table;
@@ -30,10 +30,10 @@ class PlainInsertParser {
     advance();
   }
 
-  std::optional<TableName> parse() {
+  std::optional<InsertTarget> parse() {
     if (!take("insert")) return std::nullopt;
     take("into");
-    TableName name;
+    InsertTarget name;
     if (!takeName(name.table)) return std::nullopt;
     if (take(".")) {
       name.database = std::move(name.table);
@@ -111,7 +111,7 @@ std::string hexLiteral(std::string_view text) {
   return literal + "'";
 }
 
-BatchPath pathInto(Channel& channel, const TableName& name) {
+BatchPath pathInto(Channel& channel, const InsertTarget& name) {
   const bool qualified = !name.database.empty();
   const std::vector<ResultSet> sets = channel.command(fmt::format(
       "SELECT (SELECT MAX(engine) FROM information_schema.tables "
@@ -142,7 +142,7 @@ BatchPath chooseBatchPath(Channel& channel, std::string_view sql) {
   const bool ambiguous =
       ascii::contains(sql, "\\") || ascii::contains(sql, "/*!") || ascii::contains(sql, "/*M!");
   if (ambiguous || !offersBulk(channel.handle())) return BatchPath::loop;
-  const std::optional<TableName> name = PlainInsertParser{sql}.parse();
+  const std::optional<InsertTarget> name = PlainInsertParser{sql}.parse();
   try {
     return name ? pathInto(channel, *name) : BatchPath::loop;
   } catch (const SqlError& error) {

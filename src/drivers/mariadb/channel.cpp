@@ -109,8 +109,8 @@ void Channel::checkSize(std::size_t size) const {
 SessionMode::Settings Channel::wantedMode() const noexcept {
   const bool ours = mode_.mayHaveAutocommitOff();
   // If the user has turned autocommit off, it stays the user's. Turning it on would commit.
-  const bool autocommits = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
-  return {wantsRefusal_, pendingBegin_.empty() ? ours && inTransaction() : ours || autocommits};
+  const bool on = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
+  return {wantsRefusal_, pendingBegin_.empty() ? ours && inTransaction() : ours || on};
 }
 
 void Channel::applyChanges() {
@@ -204,8 +204,7 @@ void Channel::fail(std::string_view sql) {
   const SqlEffects effects = effectsOf(sql, handle());
   const bool wasOpen = inTransaction();
   const bool wasReadOnly = (handle_->server_status & SERVER_STATUS_IN_TRANS_READONLY) != 0;
-  const bool autocommits = (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
-  if (wasOpen || !autocommits || effects.runsProcedure || mayEndLink(error.code, flavour_))
+  if (!autocommits() || effects.runsProcedure || mayEndLink(error.code, flavour_))
     refreshStatus(error);
   if (inTransaction()) raise(error);
 

@@ -64,6 +64,10 @@ class Channel {
   /// Whether the current call has sent nothing that could commit.
   bool sentNoWork() const noexcept { return !sentWork_; }
   TransactionState transactionState() const noexcept;
+  /// Whether each statement is a transaction of its own, so that an error changes no state.
+  bool autocommits() const noexcept {
+    return !inTransaction() && (handle_->server_status & SERVER_STATUS_AUTOCOMMIT) != 0;
+  }
 
   bool sessionChanged() const noexcept { return sessionChanged_; }
   /// Looks for a report of a changed session in the count, or behind the rows, just read.

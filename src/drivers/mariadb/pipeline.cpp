@@ -70,7 +70,8 @@ void sendReads(Channel& channel, Pipeline& pipeline, Waiter& waiter) {
   channel.applyChanges();
   while (pipeline.answered < pipeline.steps.size()) {
     const auto rest = std::span{pipeline.steps}.subspan(pipeline.answered);
-    if (const std::size_t sent = sendAhead(channel, rest); sent > 0) {
+    // In a transaction, an error must be followed by a question about what is left of it.
+    if (const std::size_t sent = channel.autocommits() ? sendAhead(channel, rest) : 0; sent > 0) {
       readAnswers(channel, rest.first(sent), pipeline.answered);
       continue;
     }

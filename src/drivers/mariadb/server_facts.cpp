@@ -100,12 +100,6 @@ void setMysqlPosition(ServerStatus& status, std::span<const std::string> cells, 
 
 }  // namespace
 
-std::string quoteName(std::string_view name) {
-  std::string quoted = "`";
-  for (const char c : name) quoted.append(c == '`' ? 2 : 1, c);
-  return quoted + "`";
-}
-
 std::vector<std::string> firstRow(const ResultSet& rows) {
   std::vector<std::string> cells;
   if (rows.empty()) return cells;

@@ -7,6 +7,7 @@
 
 #include "drivers/mariadb/channel.hpp"
 #include "drivers/mariadb/options.hpp"
+#include "sqltext/names.hpp"
 
 // The questions that the driver asks a server about itself. Each needs a `Channel::Call`.
 
@@ -52,6 +53,6 @@ std::vector<std::string> firstRow(const ResultSet& rows);
 std::string portOf(std::string_view host);
 
 /// A name in backticks.
-std::string quoteName(std::string_view name);
+inline std::string quoteName(std::string_view name) { return quotedName(name, SqlDialect::mysql); }
 
 }  // namespace hads::detail::mariadb

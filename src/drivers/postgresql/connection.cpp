@@ -48,6 +48,8 @@ class PostgresConnection final : public DriverConnection,
     if (!announcesMadeUpPid(backend_.wire)) introduce(waiter);
   }
 
+  bool keepsSession() const noexcept override { return keepsState_; }
+
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t parameters, bool reusable,
                                            Waiter&) override {
     if (parameters > kMostParameters) {

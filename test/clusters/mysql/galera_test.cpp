@@ -214,6 +214,24 @@ TEST_CASE("a lost COMMIT is settled on a Galera member that has yet to apply it"
   }
 }
 
+TEST_CASE("work with a nested write does not run again after Galera has settled its lost COMMIT") {
+  const GaleraCounter outer{"outer_runs"};
+  const GaleraCounter nested{"nested_runs"};
+  Config config = steadyGalera();
+  Relay relay{galera()[0].port()};
+  config.nodes = {nodeAt("near", galera()[0], relay)};
+  config.commitTable = "settled_commits";
+  HighAvailableDataSource db{config};
+  const auto work = [&](Connection& c) {
+    outer.add(c);
+    db.write(nested.adding());
+    relay.onClientSends("COMMIT", Relay::Fault::cut, Relay::Moment::beforeForwarding);
+  };
+  CHECK_THROWS_AS(db.write(work), ConnectionLost);
+  CHECK(outer.on(2) == 0);
+  CHECK(nested.on(2) == 1);
+}
+
 TEST_CASE("no call fails while Galera members are killed, cut off and stopped, and rejoin") {
   using Fault = Drill::Fault;
   Config spreading = recipeFor(galera(), "galera");

@@ -5,6 +5,8 @@
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/io_context_strand.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
 
@@ -47,6 +49,27 @@ TEST_CASE("Asio's coroutines and futures get results and errors, on their own ex
   io.run();
   CHECK(result.get() == 12);
   CHECK(numberIn(asyncRead(db, valueOfItem(2), {}, asio::use_future).get()) == 20);
+}
+
+TEST_CASE("a handler may have a strand of either style, whose context ends first, or no executor") {
+  const Site site{ServerKind::postgres};
+  HighAvailableDataSource db{site.config};
+  int sum = 0;
+  const auto add = [&](const std::exception_ptr&, const ResultSet& rows) { sum += numberIn(rows); };
+  {
+    asio::io_context io;
+    asyncRead(db, valueOfItem(1), {}, asio::bind_executor(asio::make_strand(io), add));
+    asyncRead(db, valueOfItem(2), {}, asio::bind_executor(asio::io_context::strand{io}, add));
+    io.run();
+  }
+  CHECK(sum == 30);
+  std::promise<int> number;
+  auto result = number.get_future();
+  asyncRead(db, valueOfItem(3), {},
+            [number = std::move(number)](const std::exception_ptr&, const ResultSet& rows) mutable {
+              number.set_value(numberIn(rows));
+            });
+  CHECK(result.get() == 30);
 }
 
 TEST_CASE("an Asio call honours its cancellation slot, and never completes inline") {

@@ -91,6 +91,32 @@ TEST_CASE(
   CHECK(std::ranges::is_sorted(order));
 }
 
+TEST_CASE("a validation that hangs holds up no other asynchronous call") {
+  Site site{ServerKind::postgres, 2};
+  site.config.pool.testOnBorrow = true;
+  site.config.pool.validationQuery = "SELECT 'sound'";
+  site.config.pool.validationTimeout = 1h;
+  HighAvailableDataSource db{site.config};
+  readLater(db, valueOfItem(1)).get();
+  site.relay.onClientSends("sound", Relay::Fault::stall, Relay::Moment::beforeForwarding);
+  auto stuck = readLater(db, valueOfItem(1));
+  REQUIRE(eventually([&] { return site.relay.triggered(); }));
+  CHECK(numberIn(readLater(db, valueOfItem(2)).get()) == 20);
+  site.relay.resume();
+  CHECK(numberIn(stuck.get()) == 10);
+}
+
+TEST_CASE("a slow completion does not put off the timeouts of other calls") {
+  const Site site{ServerKind::postgres};
+  HighAvailableDataSource db{site.config};
+  const Connection held = db.getConnection();
+  std::promise<void> otherEnded;
+  db.startRead(valueOfItem(1), {.timeout = 10ms},
+               [ended = otherEnded.get_future()](const auto&, const auto&) { ended.wait(); });
+  CHECK_THROWS_AS(readLater(db, valueOfItem(1), {.timeout = 50ms}).get(), Unavailable);
+  otherEnded.set_value();
+}
+
 TEST_CASE("asynchronous calls wait out an outage") {
   Site site{ServerKind::postgres, 2};
   site.relay.refuse();

@@ -233,6 +233,60 @@ TEST_CASE("a list that is cut at any point is applied once, and makes up no resu
   }
 }
 
+TEST_CASE("a list whose second run fails first shuts out a first run that may still arrive") {
+  Site site{ServerKind::postgres};
+  site.config.commitTable = "fenced_commits";
+  HighAvailableDataSource db{site.config};
+  db.write(addToItem(1, 1));
+  site.relay.onClientSends("lost", Relay::Fault::cut, Relay::Moment::beforeForwarding);
+  CHECK_THROWS_AS(db.write(Sql{"INSERT INTO items SELECT 1, length(?)", "lost"}), SqlError);
+  CHECK(site.server.value("SELECT count(*) FROM fenced_commits WHERE confirmations = -1") == "1");
+}
+
+TEST_CASE("work that swallows a failure of the marker commits nothing") {
+  Site site{ServerKind::postgres};
+  site.server.sqlAsUser(
+      "CREATE SEQUENCE tries; CREATE TABLE picky_commits (id TEXT PRIMARY KEY "
+      "CHECK (nextval('tries') > 2), confirmations INT DEFAULT 0)");
+  site.config.commitTable = "picky_commits";
+  HighAvailableDataSource db{site.config};
+  const auto work = [](Connection& c) {
+    for (const int id : {1, 2}) CHECK_THROWS_AS(c.query(addToItem(id, 1)), SqlError);
+  };
+  CHECK_THROWS_AS(db.write(work), SqlError);
+  CHECK(site.valueOf(2) == 20);
+}
+
+TEST_CASE("a dead link is found before a nested write, while the work can still run again") {
+  const Site site{ServerKind::postgres, 2};
+  HighAvailableDataSource db{site.config};
+  site.relay.onClientSends("serializable", Relay::Fault::cut, Relay::Moment::beforeForwarding);
+  db.write(
+      [&](Connection& c) {
+        db.write(addToItem(1, 1));
+        c.query(addToItem(2, 1));
+      },
+      {.isolation = Isolation::serializable});
+  CHECK(site.relay.triggered());
+  CHECK(site.valueOf(1) == 11);
+  CHECK(site.valueOf(2) == 21);
+}
+
+TEST_CASE("an error in a list that reads inside a transaction leaves the link alone") {
+  for (const ServerKind kind : serverKinds()) {
+    CAPTURE(kindName(kind));
+    const Site site{kind};
+    HighAvailableDataSource db{site.config};
+    const auto readUpTo = [&](int id) {
+      const Sql one{"SELECT (SELECT n FROM items WHERE id <= ?)", id};
+      db.read(std::vector{one, one}, {.isolation = Isolation::repeatableRead});
+    };
+    readUpTo(1);
+    CHECK_THROWS_AS(readUpTo(2), SqlError);
+    CHECK(db.status().readRetries == 0);
+  }
+}
+
 TEST_CASE("a list that waits past its timeout commits nothing, and one that is ended runs again") {
   for (const ServerKind kind : postgresKinds()) {
     CAPTURE(kindName(kind));
@@ -293,6 +347,8 @@ TEST_CASE("a token's check that travels with the statement never shows the work 
           "a");
     const Sql counter{"SELECT n FROM counter"};
     CHECK(numberIn(readLater(db, counter, {.after = &token}).get()) == written);
+    const WriteToken withoutPosition = WriteToken::parse("h1.");
+    CHECK(numberIn(readLater(db, counter, {.after = &withoutPosition}).get()) == written);
 
     // Only the replica may serve these, so they wait for it.
     CHECK_THROWS_AS(db.read([](Connection&) {}, {.target = "b", .timeout = 50ms, .after = &token}),

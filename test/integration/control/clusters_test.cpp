@@ -35,6 +35,11 @@ TEST_CASE("status, check and metrics show each cluster and its primary") {
     checkSays(metrics, line);
 }
 
+TEST_CASE("draining the primary of one of several clusters warns that its writes wait") {
+  const Application application{kTwoClusters};
+  checkSays(application.steer({"drain", "db2", "--force"}).err, "db2 took the writes");
+}
+
 TEST_CASE("with several clusters, query and load need --node") {
   const TempDir folder;
   const std::string file = folder.write(

@@ -83,6 +83,8 @@ TEST_CASE("listen refuses what can never work") {
   }
   CHECK_THROWS_AS(std::ignore = db.listen("news", nullptr), UsageError);
   CHECK_THROWS_AS(std::ignore = db.listen("news", ignore, {.target = "nobody"}), UsageError);
+  const WriteToken token;
+  CHECK_THROWS_AS(std::ignore = db.listen("news", ignore, {.after = &token}), UsageError);
   db.close();
   CHECK_THROWS_AS(std::ignore = db.listen("news", ignore), Unavailable);
 
@@ -96,11 +98,14 @@ TEST_CASE("listen refuses what can never work") {
   }
 
   const PgBouncer bouncer{*Pair::shared(ServerKind::postgres).a};
-  Config config = patientConfigOf({nodeAt("a", bouncer.url())});
-  config.pool.statementCacheSize = 0;
-  HighAvailableDataSource pooled{config};
-  CHECK(contains(messageOf<UsageError>([&] { std::ignore = pooled.listen("news", ignore); }),
-                 "pooler"));
+  Config bySetting = patientConfigOf({nodeAt("a", bouncer.url())});
+  bySetting.pool.statementCacheSize = 0;
+  const Config byUrl = patientConfigOf({nodeAt("a", bouncer.url() + "?prepareThreshold=0")});
+  for (const Config& config : {bySetting, byUrl}) {
+    HighAvailableDataSource pooled{config};
+    CHECK(contains(messageOf<UsageError>([&] { std::ignore = pooled.listen("news", ignore); }),
+                   "pooler"));
+  }
 }
 
 TEST_CASE("listen goes to the cluster that its target names") {
