@@ -74,6 +74,13 @@ void ReplicationGroup::rejoin(int member) {
   } else {
     server.start();
   }
+  // A member that asks to join before its earlier run has been expelled can hang for minutes.
+  const auto others = [&] {
+    return (*this)[(member + 1) % kMembers].value(
+        "SELECT count(*) FROM performance_schema.replication_group_members");
+  };
+  if (!eventually([&] { return std::stoi(others()) < kMembers; }, 2 * kPatience))
+    throw std::runtime_error{"the group never expelled a member:\n" + server.log()};
   join(member);
   // An expelled member turns this on, and only an administrator turns it off.
   server.sql("SET GLOBAL offline_mode = OFF");
@@ -95,7 +102,7 @@ void ReplicationGroup::join(int member) const {
       server.sql("START GROUP_REPLICATION");
       return true;
     } catch (const std::runtime_error&) {
-      // The group refuses a member until it has expelled that member's earlier run.
+      // The group refuses a member while another change of members is under way.
       return false;
     }
   };
