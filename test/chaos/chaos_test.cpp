@@ -18,7 +18,7 @@ Config withCommitTable(Config config) {
 
 /// Starts more reads than there are connections, so that some travel together.
 bool audit(Bank& bank, HighAvailableDataSource& db) {
-  std::array<std::future<ResultSet>, 24> audits;
+  std::array<Later<ResultSet>, 24> audits;
   for (auto& audit : audits) audit = readLater(db, Sql{Bank::kAudit}, {.timeout = Bank::kTimeout});
   try {
     const auto addsUp = [](auto& audit) { return audit.get().template as<int>().at(0) == 1; };

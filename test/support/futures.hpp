@@ -9,38 +9,49 @@
 
 namespace hads::test {
 
-/// A completion that fulfils `promise`.
+/// The end of a call. Its error travels as a value: a `std::future` would share it between two
+/// threads, by a count that ThreadSanitizer cannot see.
 template <class Result>
-auto fulfilling(std::promise<Result> promise) {
-  return
-      [kept = std::move(promise)](std::exception_ptr error, std::optional<Result> result) mutable {
-        if (result) {
-          kept.set_value(std::move(*result));
-        } else {
-          kept.set_exception(std::move(error));
-        }
-      };
-}
+class Later {
+ public:
+  /// Call it once.
+  auto completion() {
+    std::promise<End> promise;
+    end_ = promise.get_future();
+    return [kept = std::move(promise)](std::exception_ptr error,
+                                       std::optional<Result> result) mutable {
+      kept.set_value({std::move(error), std::move(result)});
+    };
+  }
+
+  bool isReady() const { return end_.wait_for(Duration::zero()) == std::future_status::ready; }
+  Result get() {
+    End end = end_.get();
+    if (!end.result) std::rethrow_exception(std::move(end.error));
+    return std::move(*end.result);
+  }
+
+ private:
+  struct End {
+    std::exception_ptr error;
+    std::optional<Result> result;
+  };
+
+  std::future<End> end_;
+};
 
 template <class Work>
 auto readLater(HighAvailableDataSource& db, Work work, const Options& options = {}) {
-  std::promise<detail::ResultOf<Work>> promise;
-  auto future = promise.get_future();
-  db.startRead(std::move(work), options, fulfilling(std::move(promise)));
-  return future;
+  Later<detail::ResultOf<Work>> later;
+  db.startRead(std::move(work), options, later.completion());
+  return later;
 }
 
 template <class Work>
 auto writeLater(HighAvailableDataSource& db, Work work, const Options& options = {}) {
-  std::promise<detail::ResultOf<Work>> promise;
-  auto future = promise.get_future();
-  db.startWrite(std::move(work), options, fulfilling(std::move(promise)));
-  return future;
-}
-
-template <class Result>
-bool isReady(const std::future<Result>& future) {
-  return future.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+  Later<detail::ResultOf<Work>> later;
+  db.startWrite(std::move(work), options, later.completion());
+  return later;
 }
 
 }  // namespace hads::test

@@ -182,7 +182,7 @@ TEST_CASE("closing cancels a call that does not end, and a completion that throw
                "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1";
   }));
   db.close();
-  REQUIRE(isReady(endless));
+  REQUIRE(endless.isReady());
   CHECK_THROWS_AS(endless.get(), Cancelled);
 }
 

@@ -357,7 +357,7 @@ TEST_CASE("a token's check that travels with the statement never shows the work 
                     Error);
     auto waiting = readLater(db, counter, {.target = "b", .timeout = kPatience, .after = &token});
     CHECK(numberIn(readLater(db, counter, {.target = "b"}).get()) < written);
-    CHECK_FALSE(isReady(waiting));
+    CHECK_FALSE(waiting.isReady());
     pair.b->resumeReplay();
     CHECK(numberIn(waiting.get()) == written);
   }

@@ -7,7 +7,7 @@ namespace hads::test {
 namespace {
 
 using namespace std::chrono_literals;
-using Futures = std::vector<std::future<ResultSet>>;
+using Futures = std::vector<Later<ResultSet>>;
 
 /// Row 4 makes the server refuse it, and row 5 makes it slow.
 Sql trickyRead(ServerKind kind, int id, const char* tag = "") {
