@@ -1,5 +1,7 @@
 # Each folder adds one suite: a name and its sources. They run in this order, the longest first.
 test_suites = {}
+# By the name of a suite, the libraries that it alone needs.
+suite_deps = {}
 foreach folder : [
   'clusters/mysql',
   'chaos',
@@ -19,6 +21,7 @@ foreach folder : [
   'integration/pool',
   'integration/stress',
   'integration/differential',
+  'integration/examples',
   'released',
   'fuzz',
   'unit/config',
@@ -43,6 +46,7 @@ doctest_dep = declare_dependency(
 
 # A build that lacks an optional feature has only these suites.
 driver_suites = [
+  'examples_opentelemetry',
   'integration_calls',
   'integration_differential',
   'integration_mariadb',
@@ -55,12 +59,12 @@ endif
 
 foreach name, sources : test_suites
   if has_every_feature or name in driver_suites
-    # Only `scripts/test --all-servers` builds and runs clusters_NAME, the suite of clusters/NAME.
-    on_request = name.startswith('clusters_')
+    # scripts/test builds and runs these only with --all-servers or --newest-libraries.
+    on_request = name.startswith('clusters_') or name.startswith('examples_')
     suite = executable(
       name,
       sources,
-      dependencies: [hads_internal_dep, test_support_dep, doctest_dep],
+      dependencies: [hads_internal_dep, test_support_dep, doctest_dep, suite_deps.get(name, [])],
       override_options: test_options,
       build_by_default: not on_request,
     )

@@ -35,7 +35,8 @@ install_from_conda() {
     has_conda_packages "$prefix" "$@" && exit
     if ! command -v micromamba >/dev/null; then
       echo "micromamba must be on PATH, to install these from conda-forge: $*"
-      echo "Install it, or leave out --all-servers and --newest-libraries."
+      echo "Install it. Otherwise leave out --all-servers and --newest-libraries, or give"
+      echo "scripts/lint the paths to check."
       exit 1
     fi
     echo "Installing from conda-forge into $prefix: $*"

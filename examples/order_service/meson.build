@@ -1,0 +1,1 @@
+executable('order_service', 'main.cpp', kwargs: service_example)
