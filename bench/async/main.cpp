@@ -23,6 +23,7 @@ using Server = test::DatabaseServer;
 constexpr int kReaders = 256;
 constexpr int kRounds = 3;
 /// Null unless `scripts/bench --newest-peers` has built them.
+// NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
 const char* const kPeerFolder = std::getenv("HADS_BENCH_PEERS");
 constexpr std::array kClientCounts{1, 2, 4, 8, 16, 32};
 

@@ -39,7 +39,8 @@ template <class Executor>
 class AsioWork {
  public:
   explicit AsioWork(const Executor& executor)
-      : tracked_{boost::asio::prefer(executor, boost::asio::execution::outstanding_work.tracked)} {}
+      : tracked_{
+            boost::asio::prefer(executor, boost::asio::execution::outstanding_work_t::tracked)} {}
   // NOLINTNEXTLINE(readability-identifier-naming): as in `executor_work_guard`.
   const auto& get_executor() const noexcept { return tracked_; }
 
@@ -128,6 +129,9 @@ struct AsioAccess {
 /// on the handler's executor, never inline, and a cancellation ends them with `Cancelled`. Close
 /// the data source before destroying an execution context that still has calls under way. With a
 /// token that starts the call later, the data source must live until then.
+///
+/// With g++ 12, name a lambda before `co_await`: that compiler destroys the captures of one that is
+/// written inside the expression twice.
 template <class Work, class Token>
 auto asyncRead(HighAvailableDataSource& db, Work work, const Options& options, Token token,
                std::source_location where = std::source_location::current()) {

@@ -35,14 +35,12 @@ class HADS_API Sql {
     detail::withValues([&](detail::Parameters values) { keep(text, values); }, args...);
   }
 
-  /// A move copies too, so that its source stays valid.
-  Sql(const Sql&) = default;
-  Sql& operator=(const Sql&) = default;
-
-  /// These last as long as this object or a copy of it. The value of a `List` or an array can be
-  /// passed on, but its content is private.
-  std::string_view text() const noexcept { return text_; }
-  std::span<const Value> arguments() const noexcept { return arguments_; }
+  /// These last as long as this object or a copy of it, and are empty after a move. The value of a
+  /// `List` or an array can be passed on, but its content is private.
+  std::string_view text() const noexcept { return storage_ ? text_ : std::string_view{}; }
+  std::span<const Value> arguments() const noexcept {
+    return storage_ ? arguments_ : detail::Parameters{};
+  }
 
  private:
   void keep(std::string_view text, detail::Parameters values);

@@ -20,6 +20,8 @@ enum class SpanKind {
   commit,     ///< The COMMIT of a transaction.
 };
 
+HADS_API std::string_view toString(SpanKind kind) noexcept;
+
 /// Its texts last until `Tracer::start` returns.
 struct SpanInfo {
   SpanKind kind = SpanKind::read;

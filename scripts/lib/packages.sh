@@ -11,7 +11,7 @@ cluster_packages=(galera-4 patroni python3-kazoo tini)
 test_packages=(doctest-dev libboost1.81-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libboost1.81-dev libbenchmark-dev libsoci-dev libpoco-dev
   clang-format-19 clang-tidy-19 shellcheck)
-packaging_packages=(git cmake binutils dpkg-dev libboost1.81-dev)
+packaging_packages=(git cmake binutils dpkg-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java
   libsoci-dev libpoco-dev libboost1.81-dev)
@@ -19,7 +19,7 @@ bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxer
 # The conda-forge packages of `scripts/test --newest-libraries`. Its compiler does not search
 # /usr/include, so the header-only libraries come from there too.
 newest_packages=(gxx fmt libpq libsqlite mariadb-connector-c c-ares nlohmann_json utfcpp doctest
-  libboost-headers libopentelemetry-cpp libopentelemetry-cpp-headers)
+  libboost-devel libopentelemetry-cpp libopentelemetry-cpp-headers libpqxx)
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {

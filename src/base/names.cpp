@@ -5,6 +5,7 @@
 #include "hads/config.hpp"
 #include "hads/event.hpp"
 #include "hads/status.hpp"
+#include "hads/tracer.hpp"
 
 namespace hads {
 namespace {
@@ -20,6 +21,10 @@ std::string_view nameOf(Enum value, Names... names) noexcept {
 
 std::string_view toString(Severity severity) noexcept {
   return nameOf(severity, "info", "warning", "error");
+}
+
+std::string_view toString(SpanKind kind) noexcept {
+  return nameOf(kind, "read", "write", "attempt", "hedge", "begin", "statement", "commit");
 }
 
 std::string_view toString(EventKind kind) noexcept {

@@ -37,7 +37,7 @@ struct AsyncCall {
   const std::source_location where;
   const TimePoint since = Clock::now();
   /// The end of its timeout. `kNever` without one.
-  const TimePoint limit = options.timeout ? after(since, *options.timeout) : kNever;
+  const TimePoint limit = limitOf(options.timeout, since);
   const bool needsPrimary = isWrite || options.access == Access::write ||
                             lacksPosition(options.after) || lacksPosition(options.token);
   Trace trace;

@@ -127,7 +127,8 @@ AsyncCalls::Calls AsyncCalls::takeNext(Lane& lane, bool mayGroup) {
                          : std::nullopt;
     if (!own && !calls.empty()) continue;
     stopWaiting(*calls.emplace_back(queued));
-    if (!own || (cost += *own) >= ReadCosts::kMostTogether || calls.size() == kMostInGroup) break;
+    cost += own.value_or(ReadCosts::kMostTogether);
+    if (cost >= ReadCosts::kMostTogether || calls.size() == kMostInGroup) break;
   }
   return calls;
 }

@@ -12,7 +12,7 @@ namespace hads::detail {
 void Call::resume() noexcept {
   stop = resumption->stop;
   callTrace = resumption->trace;
-  if (options.timeout) limit = after(resumption->since, *options.timeout);
+  limit = limitOf(options.timeout, resumption->since);
 }
 
 std::optional<Connection> Call::takeFirstConnection() noexcept {

@@ -11,6 +11,10 @@
 
 namespace hads::detail {
 
+inline TimePoint limitOf(std::optional<Duration> timeout, TimePoint since) noexcept {
+  return timeout ? after(since, *timeout) : kNever;
+}
+
 /// A stop token that fires when either of two does.
 struct EitherStop {
   struct Forward {
@@ -127,7 +131,7 @@ class Call : public CallScope {
         work_{work},
         outer_{innermost} {
     stop = &options.stop;
-    if (options.timeout) limit = after(Clock::now(), *options.timeout);
+    if (given.timeout) limit = limitOf(given.timeout, Clock::now());
     if (resumed != nullptr) [[unlikely]]
       resume();
     if (outer_ != nullptr) [[unlikely]]

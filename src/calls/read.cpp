@@ -254,7 +254,7 @@ class ReadCall final : public Call {
   }
   bool takeHedgeResult(ResultWriter& out) noexcept override {
     // The work may still hold the old node's name.
-    auto left = lender->shared_from_this();
+    auto left = lender->weak_from_this().lock();
     if (!hedger_.takeResult(*connection_, out)) return false;
     left_ = std::move(left);
     return true;

@@ -65,7 +65,7 @@ class ReadGroup final : public CallScope {
       if (!node_ || !ConnectionAccess::trySend(connection, pipeline_) || late_) return;
       const Duration elapsed = std::max(Clock::now() - started_ - node_->latency(), Duration{});
       const auto count = std::ssize(statements_);
-      statements_.erase(std::unique(statements_.begin(), statements_.end()), statements_.end());
+      statements_.erase(std::ranges::unique(statements_).begin(), statements_.end());
       async_.noteCosts(statements_, elapsed / count);
     } catch (const SqlError&) {
       refused_ = true;

@@ -97,7 +97,7 @@ int Retry::countCrashes() {
   for (Exposure& exposure : exposures_) probe(exposure);
   if (crashes() == kMostCrashes - 1 && !exposures_.back().crashed && exposures_.back().linkBroke) {
     // PostgreSQL still answers for a moment after one of its processes has died.
-    Sleeper{*call_.stop}.sleepUntil(std::min(Clock::now() + NodeHealth::kDemandGap, *deadline_));
+    Sleeper{*call_.stop}.sleepUntil(std::min(Clock::now() + NodeHealth::kDemandGap, deadline()));
     probe(exposures_.back());
   }
   std::erase_if(exposures_, [](const Exposure& exposure) { return !exposure.crashed; });
@@ -123,7 +123,7 @@ void Retry::announce(const std::exception_ptr& error) const {
 }
 
 std::exception_ptr Retry::errorFor(const FailedAttempt& attempt, RetryDecision::Action action,
-                                   const OutcomeUnknown* inDoubt) const {
+                                   const OutcomeUnknown* inDoubt) {
   std::exception_ptr error = std::current_exception();
   if (action == RetryDecision::Action::rethrow) return error;
   if (action == RetryDecision::Action::reportCrashes) {

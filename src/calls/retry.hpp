@@ -52,8 +52,8 @@ class Retry {
   int countCrashes();
   void probe(Exposure& exposure);
   void announce(const std::exception_ptr& error) const;
-  std::exception_ptr errorFor(const FailedAttempt& attempt, RetryDecision::Action action,
-                              const OutcomeUnknown* inDoubt) const;
+  static std::exception_ptr errorFor(const FailedAttempt& attempt, RetryDecision::Action action,
+                                     const OutcomeUnknown* inDoubt);
 
   Call& call_;
   const bool isWrite_;

@@ -29,6 +29,7 @@ bool standsBack(const Candidate& member) {
 /// Every process sees the same order. A member that restarts comes last, so writes do not return
 /// to it.
 auto seniorityOf(const Candidate& member) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a probe shows a node to be a member.
   const ServerStatus& server = *member.seen->server;
   return std::tuple{member.drained, !server.whyUnfit.empty(), server.startedAt,
                     std::string_view{server.identity}, !member.seen->verdict.answering};
@@ -56,10 +57,11 @@ void markOthersReplaced(ElectionResult& result, std::span<const Candidate> candi
 }
 
 bool hasDiverged(const Candidate& node, const Candidate& primary) {
-  if (node.role != Role::replica || !node.seen->writable() || !primary.seen->server) return false;
-  const ServerStatus& server = *node.seen->server;
-  const ServerStatus& other = *primary.seen->server;
-  return !server.cluster.empty() && server.cluster == other.cluster && server.epoch > other.epoch;
+  const auto& server = node.seen->server;
+  const auto& other = primary.seen->server;
+  if (node.role != Role::replica || !node.seen->writable() || !server || !other) return false;
+  return !server->cluster.empty() && server->cluster == other->cluster &&
+         server->epoch > other->epoch;
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ std::string takeKeywordValue(std::string_view& text) {
   std::string value;
   std::size_t at = quoted ? 1 : 0;
   for (; at < text.size() && (quoted ? text[at] != '\'' : !isKeywordBlank(text[at])); ++at) {
-    if (text[at] == '\\' && ++at == text.size()) break;
+    if (text[at] == '\\') ++at;
+    if (at == text.size()) break;
     value += text[at];
   }
   if (quoted && at == text.size()) throw ConfigError{"the key=value string lacks a closing quote"};

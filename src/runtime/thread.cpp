@@ -1,7 +1,6 @@
 #include "runtime/thread.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -9,15 +8,15 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <string_view>
 
-#include "base/fork.hpp"
-
 #include "base/descriptor.hpp"
+#include "base/fork.hpp"
 
 namespace hads::detail {
 namespace {
@@ -73,7 +72,7 @@ std::thread startThread(const char* name, std::function<void()> body) {
 
 bool isRunnable(pid_t thread) noexcept {
   std::array<char, 64> text{};
-  fmt::format_to_n(text.data(), text.size() - 1, "/proc/self/task/{}/stat", thread);
+  std::snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", thread);
   const Descriptor file{open(text.data(), O_RDONLY | O_CLOEXEC)};
   const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
   // The line begins "ID (NAME) STATE", and the name may hold any character.

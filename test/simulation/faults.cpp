@@ -56,7 +56,7 @@ Fault Faults::anyTrap(Trap::Effect effect) {
   return trap(step, std::move(chosen));
 }
 
-Fault Faults::trap(const std::string& step, Trap trap) {
+Fault Faults::trap(const std::string& step, const Trap& trap) {
   constexpr std::array kEffects{"a cut", "silence", "a failover"};
   constexpr std::array kMoments{" before ", " right after ", " before the reply to "};
   const bool failsOver = trap.effect == Trap::Effect::failover;

@@ -29,7 +29,7 @@ class Faults {
   Fault any();
   Fault failover();
   Fault ailment(const std::string& name, std::size_t server, bool Ailments::* which);
-  Fault trap(const std::string& step, Trap trap);
+  Fault trap(const std::string& step, const Trap& trap);
 
  private:
   std::size_t below(std::size_t limit) { return (*random_)() % limit; }

@@ -20,6 +20,23 @@ std::vector<std::shared_ptr<Cluster>> makeClusters(std::size_t count) {
   return clusters;
 }
 
+/// Returns how many servers answered.
+std::size_t checkThreeReads(Bank& bank, Connection& connection, std::string_view target,
+                            std::optional<int> transfer) {
+  using Answer = std::tuple<int, std::string>;
+  std::set<std::string> servers;
+  for (int i = 0; i < 3; ++i) {
+    const auto [number, server] = transfer ? connection.queryOne<Answer>(kCountTransfer, *transfer)
+                                           : connection.queryOne<Answer>(kSumOfBalances);
+    if (transfer && number == 0) bank.report("a read with a token was stale on " + server);
+    if (!transfer && number != 0) bank.report("the balances did not add up on " + server);
+    if (!server.starts_with(target)) bank.report("a read strayed to " + server);
+    servers.insert(server);
+  }
+  if (servers.size() > 1) bank.report("one run of a read mixed the data of two servers");
+  return servers.size();
+}
+
 }  // namespace
 
 Simulation::Simulation(unsigned seed, std::size_t clusters, Bug bug)
@@ -57,20 +74,8 @@ void Simulation::employCustomers(Bank& bank, const std::string& cluster) {
 
 bool Simulation::readAndCheck(Bank& bank, HighAvailableDataSource& db, const Options& options,
                               std::optional<int> transfer) {
-  using Answer = std::tuple<int, std::string>;
-  const auto work = [&](Connection& connection) {
-    std::set<std::string> servers;
-    for (int i = 0; i < 3; ++i) {
-      const auto [number, server] = transfer
-                                        ? connection.queryOne<Answer>(kCountTransfer, *transfer)
-                                        : connection.queryOne<Answer>(kSumOfBalances);
-      if (transfer && number == 0) bank.report("a read with a token was stale on " + server);
-      if (!transfer && number != 0) bank.report("the balances did not add up on " + server);
-      if (!server.starts_with(options.target)) bank.report("a read strayed to " + server);
-      servers.insert(server);
-    }
-    if (servers.size() > 1) bank.report("one run of a read mixed the data of two servers");
-    return servers.size();
+  const auto work = [&](Connection& c) {
+    return checkThreeReads(bank, c, options.target, transfer);
   };
   Options patient = options;
   patient.timeout = Bank::kTimeout;

@@ -12,7 +12,8 @@ inline constexpr std::chrono::seconds kPatience{30};
 ///
 ///     REQUIRE(eventually([&] { return relay.open() == 0; }));
 template <typename Predicate>
-[[nodiscard]] bool eventually(Predicate predicate, std::chrono::milliseconds timeout = kPatience) {
+[[nodiscard]] bool eventually(Predicate&& predicate,
+                              std::chrono::milliseconds timeout = kPatience) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::chrono::milliseconds pause{1};
   while (!predicate()) {

@@ -60,6 +60,21 @@ SqlErrorKind constraintKind(unsigned code, bool mysql) noexcept {
   return code == (mysql ? 3819 : 4025) ? checkViolation : other;
 }
 
+/// The kinds that come from other sessions, or from a limit on time.
+SqlErrorKind conflictKind(const ServerError& error, bool mysql) noexcept {
+  using enum SqlErrorKind;
+  const auto is = [&](std::string_view state, std::initializer_list<unsigned> codes) {
+    return error.state == state && among(error.code, codes);
+  };
+  if (is("40001", {1213}) || is("XA102", {1614})) return deadlock;
+  if (is("HY000", {1020, 1412}) || is("40001", {1020}) || (mysql && is("40000", {3101})))
+    return serializationFailure;
+  if (is("HY000", {1205}) || (mysql && is("HY000", {3572}))) return lockTimeout;
+  if (is("70100", {1317}) || (mysql ? is("HY000", {3024}) : is("70100", {1969})))
+    return interrupted;
+  return other;
+}
+
 }  // namespace
 
 SqlErrorKind kindOf(const ServerError& error, Flavour flavour) noexcept {
@@ -81,12 +96,7 @@ SqlErrorKind kindOf(const ServerError& error, Flavour flavour) noexcept {
   if (is("08S01", {1047})) return notReady;
   if (mysql && is("HY000", {kHookFailed}) && mentions(error.message, {"before_commit"}))
     return notReady;
-  if (is("40001", {1213}) || is("XA102", {1614})) return deadlock;
-  if (is("HY000", {1020, 1412}) || is("40001", {1020}) || (mysql && is("40000", {3101})))
-    return serializationFailure;
-  if (is("HY000", {1205}) || (mysql && is("HY000", {3572}))) return lockTimeout;
-  if (is("70100", {1317}) || (mysql ? is("HY000", {3024}) : is("70100", {1969})))
-    return interrupted;
+  if (const SqlErrorKind kind = conflictKind(error, mysql); kind != other) return kind;
   return isServerFault(error, mysql) ? serverFault : constraintKind(error.code, mysql);
 }
 

@@ -195,7 +195,7 @@ TEST_CASE("a lost COMMIT is settled on a Galera member that has yet to apply it"
     auto backup = std::async(std::launch::async,
                              [&] { far.sql("FLUSH TABLES WITH READ LOCK; DO SLEEP(100)"); });
     const std::string holder = sessionOn(far, "info = 'DO SLEEP(100)'");
-    const auto release = std::async(std::launch::async, [&] {
+    auto release = std::async(std::launch::async, [&] {
       sessionOn(far, "user = 'app' AND state LIKE 'Waiting for%lock'");
       far.sql("KILL QUERY " + holder);
     });
@@ -209,6 +209,8 @@ TEST_CASE("a lost COMMIT is settled on a Galera member that has yet to apply it"
       relay.onClientSends("COMMIT", Relay::Fault::cut,
                           applied ? Relay::Moment::beforeReply : Relay::Moment::beforeForwarding);
     });
+    release.get();
+    backup.wait();
     CHECK(runs == (applied ? 1 : 2));
     CHECK(counter.on(2) == 2);
   }

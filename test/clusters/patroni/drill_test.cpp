@@ -18,7 +18,7 @@ struct PatroniDrill {
     }
     bank.employ(db, Bank::Teller::exact);
     bank.employ(db, Bank::Teller::exact);
-    auditors.emplace(db, Bank::kAudit, 1);
+    auditors = std::make_unique<Readers>(db, Bank::kAudit, 1);
   }
   PatroniDrill(const PatroniDrill&) = delete;
   PatroniDrill& operator=(const PatroniDrill&) = delete;
@@ -39,7 +39,7 @@ struct PatroniDrill {
                     cluster.zookeeper().connectString()}}};
   HighAvailableDataSource db{file.load()};
   Bank bank;
-  std::optional<Readers> auditors;
+  std::unique_ptr<Readers> auditors;
 };
 
 TEST_CASE_FIXTURE(PatroniDrill, "Patroni's changes fail no call, and lose or double no write") {

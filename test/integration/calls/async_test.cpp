@@ -150,7 +150,7 @@ TEST_CASE("every call completes once when the data source closes, also from a co
     {
       HighAvailableDataSource db{site.config};
       for (int i = 0; i < kCalls; ++i) {
-        const auto done = [&, i](const std::exception_ptr& error, auto /*result*/) {
+        const auto done = [&, i](const std::exception_ptr& error, const auto& /*result*/) {
           if (i % 2 == 0 && !error) ++succeeded;
           if (fromCompletion && i == 20) db.close();
           ++completions.at(i);

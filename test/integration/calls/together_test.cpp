@@ -21,12 +21,12 @@ Sql trickyRead(ServerKind kind, int id, const char* tag = "") {
 /// A data source of one connection, at which reads are made to queue.
 struct Queueing : Site {
   ServerKind kind;
-  std::optional<HighAvailableDataSource> db;
+  std::unique_ptr<HighAvailableDataSource> db;
 
   explicit Queueing(ServerKind of) : Site{of}, kind{of} {
     // Late after 50 ms. One node has nowhere to move a read to, so it may turn suspect.
     config.health.suspectAfter = 400ms;
-    db.emplace(config);
+    db = std::make_unique<HighAvailableDataSource>(config);
   }
 
   /// Starts the reads while the connection is taken.

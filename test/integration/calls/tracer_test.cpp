@@ -13,12 +13,9 @@ class PathTracer final : public Tracer {
   static inline thread_local const char* context = "";
 
   std::unique_ptr<Span> start(const SpanInfo& info, Span* parent) noexcept override {
-    constexpr std::array kNames{"read",  "write",     "attempt", "hedge",
-                                "begin", "statement", "commit"};
     const std::string above =
         parent != nullptr ? static_cast<PathSpan*>(parent)->path + "/" : context;
-    return std::make_unique<PathSpan>(*this,
-                                      above + kNames.at(static_cast<std::size_t>(info.kind)));
+    return std::make_unique<PathSpan>(*this, above + std::string{toString(info.kind)});
   }
 
   /// The paths that have ended since the last call, in order.

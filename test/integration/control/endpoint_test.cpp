@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 constexpr fs::perms kOwnerOnly = fs::perms::owner_read | fs::perms::owner_write;
 
 /// The message with which a data source refuses this control channel.
-std::string refusalOf(const ControlConfig& control) {
+std::string refusalTextOf(const ControlConfig& control) {
   try {
     const HighAvailableDataSource source{{.nodes = {{.name = "db", .url = "sqlite:/missing.db"}},
                                           .control = control,
@@ -64,7 +64,7 @@ TEST_CASE(
 
 TEST_CASE("a live endpoint is not stolen") {
   const Application application;
-  checkSays(refusalOf({application.endpoint}), "a running application uses it");
+  checkSays(refusalTextOf({application.endpoint}), "a running application uses it");
   checkFails(command({"load", "-c", application.file, "--sql", "SELECT 1"}), 2, "--control off");
   CHECK(command({"check", "-c", application.file}).exitCode == 0);
   CHECK(command({"query", "-c", application.file, "SELECT 1"}).exitCode == 0);
@@ -93,7 +93,7 @@ TEST_CASE("an endpoint never replaces a file, a link or a folder") {
   const std::string file = folder.write("inner/notes.txt", "keep me");
   fs::create_symlink(file, folder.file("link"));
   for (const std::string& path : {file, folder.file("link"), folder.file("inner")})
-    checkSays(refusalOf({"ipc://" + path}), "not a socket");
+    checkSays(refusalTextOf({"ipc://" + path}), "not a socket");
   CHECK(readFile(folder.file("link")) == "keep me");
 }
 
@@ -120,7 +120,7 @@ TEST_CASE("an endpoint that is wrong or unsafe is refused with the reason") {
       {{loopbackEndpoint(taken), key.file, {key.text}}, "in use"},
   };
   for (const auto& [control, reason] : cases) {
-    const std::string message = refusalOf(control);
+    const std::string message = refusalTextOf(control);
     checkSays(message, reason);
     checkOmits(message, key.secret);
   }

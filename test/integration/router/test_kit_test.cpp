@@ -118,10 +118,11 @@ TEST_CASE("runWorkTwice: a write commits only its second run, whose result it re
   SUBCASE("plain") {}
   SUBCASE("with a commit table") { config.commitTable = "commits"; }
   KitShop shop{config};
-  CHECK(shop.db->write([&](Connection& connection) {
+  const int result = shop.db->write([&](Connection& connection) {
     connection.execute("INSERT INTO orders VALUES (?)", std::to_string(++shop.runs));
     return shop.runs;
-  }) == 2);
+  });
+  CHECK(result == 2);
   CHECK(shop.orders() == 1);
   CHECK(shop.db->getConnection().queryOne<std::string>("SELECT item FROM orders") == "2");
   CHECK(shop.db->status().writeRetries == 0);

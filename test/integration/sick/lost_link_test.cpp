@@ -25,8 +25,8 @@ void onAllServersAtOnce(const std::function<void(const DatabaseServer&)>& test) 
 
 /// A counter of its own, on a node that is reached through a relay.
 struct LinkedCounter {
-  LinkedCounter(const DatabaseServer& target, const std::string& name)
-      : server{target}, table{name} {
+  LinkedCounter(const DatabaseServer& target, std::string name)
+      : server{target}, table{std::move(name)} {
     server.sql("CREATE TABLE " + table + " (n INT)");
     server.sql("INSERT INTO " + table + " VALUES (0)");
   }

@@ -11,11 +11,11 @@
 namespace hads::test {
 namespace {
 
-struct Relayed : Place {
+struct RelayedZookeeper : Place {
   Relay relay{server.port()};
 };
 
-struct Cached : Relayed {
+struct Cached : RelayedZookeeper {
   Cached() {
     config = through(relay);
     config.directory = folder.path();
@@ -30,7 +30,8 @@ struct Cached : Relayed {
   std::string file = folder.file("nodes.cache");
 };
 
-TEST_CASE_FIXTURE(Relayed, "changes made during an outage longer than the session are found") {
+TEST_CASE_FIXTURE(RelayedZookeeper,
+                  "changes made during an outage longer than the session are found") {
   for (const char* znode : {"kept", "edited", "removed"}) list(znode);
   const Watcher watcher{through(relay)};
   REQUIRE(watcher.awaitNames({"kept", "edited", "removed"}));
@@ -55,7 +56,8 @@ TEST_CASE_FIXTURE(Relayed, "changes made during an outage longer than the sessio
   CHECK(watcher.awaitNames({"anew"}));
 }
 
-TEST_CASE_FIXTURE(Relayed, "a znode lost in an outage takes its node only when that falls silent") {
+TEST_CASE_FIXTURE(RelayedZookeeper,
+                  "a znode lost in an outage takes its node only when that falls silent") {
   list("stays");
   const std::string direct = server.connectString();
   auto expiring = std::make_unique<Admin>(direct);
@@ -80,7 +82,8 @@ TEST_CASE_FIXTURE(Relayed, "a znode lost in an outage takes its node only when t
   CHECK(watcher.awaitNames({"stays"}));
 }
 
-TEST_CASE_FIXTURE(Relayed, "both sides start without ZooKeeper, and stop while it is frozen") {
+TEST_CASE_FIXTURE(RelayedZookeeper,
+                  "both sides start without ZooKeeper, and stop while it is frozen") {
   const std::size_t threads = threadCount();
   relay.refuse();
   {
