@@ -31,9 +31,9 @@ int main(int argc, char** argv) try {
       std::ignore = session.exec(pqxx::prepped{"one"}, key(random)).one_field().as<int>();
     }
   };
-  std::list<std::jthread> threads;
+  std::list<std::thread> threads;
   for (auto& connection : connections) threads.emplace_back(read, std::ref(connection));
-  threads.clear();
+  for (std::thread& thread : threads) thread.join();
   std::cout << reads / length.count() << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

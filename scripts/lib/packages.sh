@@ -10,7 +10,7 @@ server_packages=(postgresql-15 mariadb-server-core mariadb-client-core pgbouncer
 cluster_packages=(galera-4 patroni python3-kazoo tini)
 test_packages=(doctest-dev libboost1.81-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libboost1.81-dev libbenchmark-dev libsoci-dev libpoco-dev
-  clang-format-19 clang-tidy-19 shellcheck)
+  libc++-19-dev clang-format-19 clang-tidy-19 shellcheck)
 packaging_packages=(git cmake binutils dpkg-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java

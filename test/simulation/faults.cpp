@@ -53,7 +53,7 @@ Fault Faults::anyTrap(Trap::Effect effect) {
   auto [step, chosen] = steps.at(below(steps.size() - (effect == Trap::Effect::failover ? 1 : 0)));
   chosen.moment = static_cast<Trap::Moment>(below(3));
   chosen.effect = effect;
-  return trap(step, std::move(chosen));
+  return trap(step, chosen);
 }
 
 Fault Faults::trap(const std::string& step, const Trap& trap) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "hads/hads.hpp"
+#include "support/contains.hpp"
 #include "support/database_server.hpp"
 #include "support/eventually.hpp"
 #include "support/relay.hpp"
@@ -63,10 +64,6 @@ inline NodeStatus statusOf(const HighAvailableDataSource& db, std::string_view n
   // The status can be a moment ahead of the routes.
   db.awaitProbes(std::chrono::milliseconds{100});
   return true;
-}
-
-inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
 }
 
 inline bool raised(const HighAvailableDataSource& db, EventKind kind, std::string_view part = "") {

@@ -85,10 +85,6 @@ std::vector<Connection> borrowMany(DataSource& source, int count) {
   return connections;
 }
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 std::uint64_t closedInAll(const PoolStats& stats) {
   const ClosedCounts& closed = stats.closed;
   return closed.broken + closed.idle + closed.expired + closed.retired + closed.reclaimed;

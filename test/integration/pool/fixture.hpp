@@ -15,6 +15,7 @@
 
 #include "hads/data_source.hpp"
 #include "hads/filter.hpp"
+#include "support/contains.hpp"
 #include "support/counting_driver.hpp"
 #include "support/database_server.hpp"
 #include "support/eventually.hpp"
@@ -76,7 +77,6 @@ DatabaseServer& postgres();
 NodeConfig postgresNode(std::string url);
 
 std::vector<Connection> borrowMany(DataSource& source, int count);
-bool contains(std::string_view text, std::string_view part);
 std::uint64_t closedInAll(const PoolStats& stats);
 
 /// The message of the `Expected` that `action` throws; a failure if it throws none.
