@@ -15,6 +15,8 @@ namespace {
 
 /// A call that runs again, or whose completion is slow, has a thread and no connection.
 constexpr std::size_t kRunningBeyondConnections = 2;
+/// Slow completions of calls that timed out must leave threads to serve the others.
+constexpr std::size_t kMostExpiring = 2;
 constexpr Duration kShortestWait = std::chrono::milliseconds{10};
 constexpr Duration kPatienceAtClose = std::chrono::seconds{2};
 
@@ -187,6 +189,9 @@ void AsyncCalls::armTimer(TimePoint notBefore) {
 
 void AsyncCalls::expireDue() {
   Lock lock{mutex_};
+  // The first of them to finish arms the timer again.
+  if (expiring_ == kMostExpiring) return;
+  ++expiring_;
   armedAt_ = kNever;
   for (TimePoint now = Clock::now(); !timers_.empty() && timers_.begin()->first <= now;
        now = Clock::now()) {
@@ -204,6 +209,8 @@ void AsyncCalls::expireDue() {
     call.reset();
     lock.lock();
   }
+  --expiring_;
+  armedAt_ = kNever;
   armTimer();
 }
 

@@ -108,6 +108,8 @@ class AsyncCalls {
   std::uint64_t lastNumber_ = 0;
   /// Threads that are running a call or a group.
   std::size_t running_ = 0;
+  /// Threads that are in `expireDue`.
+  std::size_t expiring_ = 0;
   bool closed_ = false;
 };
 

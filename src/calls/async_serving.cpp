@@ -151,7 +151,7 @@ void AsyncCalls::runAlone(const AsyncCall::Pointer& call, Lane::Lent lent) {
   const Options& options = call->options;
   std::optional<EitherStop> either;
   if (options.stop.stop_possible()) either.emplace(options.stop, aborted_);
-  const auto node = call->statement != 0 ? Node::of(*lent.lender) : nullptr;
+  const auto node = call->statement != 0 && !lent.unvalidated ? Node::of(*lent.lender) : nullptr;
   const TimePoint started = Clock::now();
   std::exception_ptr error;
   bool mayTravel = false;

@@ -40,11 +40,8 @@ void Call::noteAsyncWrite() noexcept {
   for (Call* call = innermost; call != nullptr; call = call->outer_) call->nestedWrite = true;
 }
 
-void Call::announceWrite() const {
-  for (Call* call = outer_; call != nullptr; call = call->outer_) call->beforeNestedWrite();
-}
-
-void Call::inheritLimits() {
+void Call::nest() {
+  outer_->beforeNestedCall();
   limit = std::min(limit, outer_->limit);
   if (!outer_->stop->stop_possible()) return;
   eitherStop_ = std::make_unique<EitherStop>(options.stop, *outer_->stop);

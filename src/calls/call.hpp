@@ -135,7 +135,7 @@ class Call : public CallScope {
     if (resumed != nullptr) [[unlikely]]
       resume();
     if (outer_ != nullptr) [[unlikely]]
-      inheritLimits();
+      nest();
     innermost = this;
   }
   ~Call() {
@@ -147,9 +147,8 @@ class Call : public CallScope {
   }
 
   bool isNested() const noexcept { return outer_ != nullptr; }
-  /// Calls `beforeNestedWrite` on each call around this one.
-  void announceWrite() const;
-  virtual void beforeNestedWrite() {}
+  /// What it throws reaches this call's work, from the inner call.
+  virtual void beforeNestedCall() {}
   /// The span of the whole call, unless that has one already.
   Trace traceCall(SpanKind kind) noexcept;
   /// Runs `step` in the span of an attempt on the present connection.
@@ -169,7 +168,7 @@ class Call : public CallScope {
   };
 
   void resume() noexcept;
-  void inheritLimits();
+  void nest();
   void unlink() noexcept;
   void noteSuccess() noexcept;
 

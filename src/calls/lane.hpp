@@ -20,7 +20,8 @@ class Lane final : public Wakeable, public std::enable_shared_from_this<Lane> {
   struct Lent {
     Connection connection;
     Pool* lender;
-    /// It only shows that one is free. A call borrows anew, so that its ping holds up no other.
+    /// The connection is closed, and only shows that one is free. A call borrows anew, so that its
+    /// ping holds up no other.
     bool unvalidated = false;
   };
 

@@ -31,7 +31,6 @@ class WriteCall final : public Call {
   }
 
   void run() {
-    announceWrite();
     traceCall(SpanKind::write).around([this] { runUntilSettled(); });
     succeeded();
     if (marker_ && node_) pruneIfDue(context, node_);
@@ -207,7 +206,7 @@ class WriteCall final : public Call {
   }
 
   /// If the link proves dead only after a nested write, the work can no longer run again.
-  void beforeNestedWrite() override {
+  void beforeNestedCall() override {
     if (deferred && ConnectionAccess::isOpen(*connection_)) runDeferred(*connection_);
   }
 

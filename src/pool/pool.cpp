@@ -101,8 +101,8 @@ std::optional<Connection> Pool::lend(Slot& slot, const BorrowTerms& terms) {
   if (settings_.testOnBorrow || needsValidation) {
     if (terms.unvalidated != nullptr) {
       *terms.unvalidated = true;
-      slot.session->seenByFilters = false;
-      return slot.lend(&slot, terms.readOnly, terms.where);
+      putBack(slot);
+      return ConnectionAccess::make(nullptr, nullptr, terms.readOnly);
     }
     if (terms.stop->stop_requested()) {
       putBack(slot);

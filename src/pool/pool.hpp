@@ -32,8 +32,8 @@ struct BorrowTerms {
   std::optional<TimePoint> since{};
   /// If set, it is woken in place of the thread, and the borrow goes on by `Borrow::step`.
   Wakeable* owner = nullptr;
-  /// For a borrower that must not wait: a connection that needs validation is lent without it, and
-  /// this is set. Such a connection must be given back unused.
+  /// For a borrower that must not wait: a connection that needs validation stays in the pool, this
+  /// is set, and the borrower gets a closed one.
   bool* unvalidated = nullptr;
 };
 

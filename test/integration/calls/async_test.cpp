@@ -117,6 +117,28 @@ TEST_CASE("a slow completion does not put off the timeouts of other calls") {
   otherEnded.set_value();
 }
 
+TEST_CASE("many slow completions of calls that timed out leave threads for the others") {
+  const Site site{ServerKind::postgres};
+  HighAvailableDataSource db{site.config};
+  std::optional<Connection> held = db.getConnection();
+  std::promise<void> otherEnded;
+  const std::shared_future<void> ended = otherEnded.get_future();
+  std::atomic<int> blocked{0};
+  for (int i = 0; i < 8; ++i) {
+    db.startRead(valueOfItem(1), {.timeout = 10ms}, [&, ended](const auto& error, const auto&) {
+      if (!error) return;
+      ++blocked;
+      ended.wait();
+    });
+  }
+  REQUIRE(eventually([&] { return blocked >= 2; }));
+  CHECK_FALSE(eventually([&] { return blocked > 2; }, 100ms));
+  held.reset();
+  CHECK(numberIn(readLater(db, valueOfItem(2)).get()) == 20);
+  otherEnded.set_value();
+  db.close();
+}
+
 TEST_CASE("asynchronous calls wait out an outage") {
   Site site{ServerKind::postgres, 2};
   site.relay.refuse();

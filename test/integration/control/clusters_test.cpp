@@ -27,6 +27,7 @@ TEST_CASE("status, check and metrics show each cluster and its primary") {
   checkShowsClusters(application.steer({"status"}), application.steer({"status", "--json"}));
   checkShowsClusters(command({"check", "-c", application.file}),
                      command({"check", "-c", application.file, "--json"}));
+  checkSays(application.steer({"top", "--once", "--interval", "10ms"}).out, "CLUSTER");
   const std::string metrics = application.steer({"metrics"}).out;
   for (const char* line :
        {R"(hads_node_cluster{db_client_connection_pool_name="db1",cluster="orders"} 1)",

@@ -181,6 +181,7 @@ TEST_CASE("on PostgreSQL a wrong password is named but not shown, and Ctrl-C end
   checkOmits(checked.out + checked.err, DatabaseServer::kPassword);
   CHECK(file.query({"--node", "pg", "SELECT ? + 1, true", "41"}).at("rows").dump() ==
         "[[42,true]]");
+  CHECK(file.query({"--node", "pg", "SELECT 19.99::real"}).at("rows").dump() == "[[19.99]]");
 
   const auto sleepers = [&server] {
     return server.value("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");

@@ -67,6 +67,30 @@ TEST_CASE("one collectable tells data sources apart, and outlives them") {
   checkSays(scrape(*collectable), "\"stock\"");
 }
 
+TEST_CASE("what overload and sick nodes lead to is exported") {
+  Status status;
+  status.shed = 1;
+  status.retriesRefused = 2;
+  status.hedges = 3;
+  status.hedgesWon = 4;
+  status.hedgesRefused = 5;
+  status.asyncWaiting = 6;
+  NodeStatus& node = status.nodes.emplace_back();
+  node.name = "db1";
+  node.outlier = true;
+  node.timesOutlier = 7;
+  node.pool.cancelsRefused = 8;
+
+  const std::string metrics = exposition(detail::control::collectMetrics({{"", status}}));
+  for (const char* line : {"\nhads_shed_total 1\n", "\nhads_retries_refused_total 2\n",
+                           "\nhads_hedges_total 3\n", "\nhads_hedges_won_total 4\n",
+                           "\nhads_hedges_refused_total 5\n", "\nhads_async_waiting 6\n"})
+    checkSays(metrics, line);
+  checkSays(metrics, seriesOf("hads_node_outlier", "db1", "} 1"));
+  checkSays(metrics, seriesOf("hads_node_outliers_total", "db1", "} 7"));
+  checkSays(metrics, seriesOf("hads_cancels_refused_total", "db1", "} 8"));
+}
+
 TEST_CASE("lag, failovers and retries are exported, and a replaced node gives each series once") {
   Status status;
   status.failovers = 2;
