@@ -101,7 +101,8 @@ SettingTable poolSettings(PoolConfig& pool) {
        kAMilliOrMore,
        {"validationQueryTimeout", kSeconds}},
       {"badConnectionTolerance", &pool.badConnectionTolerance,
-       "Failed validations that one borrow bears, beyond those of a full pool.", kPoolSize},
+       "How many failed validations a borrow tolerates, beyond one for each connection.",
+       kPoolSize},
       {"leakThreshold", &pool.leakThreshold,
        "Reports a connection held this long, with its borrower."},
       {"reclaimAfter", &pool.reclaimAfter,
@@ -155,7 +156,7 @@ SettingTable routingSettings(Settings& settings) {
       {"maxLag", &config.maxLag, "`read` passes over a replica that is further behind."},
       {"multiPrimary", &config.multiPrimary, "Allows writes while several servers are writable."},
       {"commitTable", &config.commitTable,
-       "The table, as `name` or `schema.name`, whose rows settle a commit that got no answer."},
+       "The table, as `name` or `schema.name`, that shows whether a lost COMMIT was applied."},
       {"commitRetention", &config.commitRetention, "How long those rows are kept."},
   };
 }
@@ -181,7 +182,8 @@ SettingTable healthSettings(HealthConfig& health) {
        kOneOrMore,
        {"druid.ha.random.blacklistThreshold"}},
       {"rampUp", &health.rampUp, "How long a node that returns takes to reach its full weight."},
-      {"maxFlapPenalty", &health.maxFlapPenalty, "The longest that a flapping node is kept out."},
+      {"maxFlapPenalty", &health.maxFlapPenalty,
+       "The longest that a node which keeps failing is kept out."},
       {"hedging", &health.hedging, "Sends a late statement of a `read` to a second node too."},
       {"outlierDetection", &health.outlierDetection,
        "Takes the traffic off a node that serves reads far worse than another."},
@@ -212,7 +214,7 @@ SettingTable controlSettings(ControlConfig& control) {
   return {
       {"control",
        &control.endpoint,
-       "`ipc://PATH` or `tcp://ADDRESS:PORT`, for `hads status` and its kin. `${pid}` is the "
+       "`ipc://PATH` or `tcp://ADDRESS:PORT`, for the `hads` command. `${pid}` is the "
        "process id.",
        kAnyValue,
        {"control.endpoint"}},

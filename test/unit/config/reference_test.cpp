@@ -65,11 +65,11 @@ std::string notesOn(const detail::DialectKey& row) {
   };
   if (!row.switches.empty())
     add((row.onByDefault ? "off with a false " : "needs ") + codeList(row.switches, " or "));
-  if (!row.fallback.empty()) add(code(row.fallback) + " if only that is true");
+  if (!row.fallback.empty()) add(code(row.fallback) + " if that is true and this is not set");
   special("negative", row.alias.ifNegative);
   special("0", row.alias.ifZero);
   if (row.onlyShortens) add("the shortest limit wins");
-  if (row.alias.inverted) add("the opposite");
+  if (row.alias.inverted) add("true and false are swapped");
   return notes;
 }
 
