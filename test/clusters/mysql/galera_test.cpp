@@ -229,7 +229,7 @@ TEST_CASE("work with a nested write does not run again after Galera has settled 
     db.write(nested.adding());
     relay.onClientSends("COMMIT", Relay::Fault::cut, Relay::Moment::beforeForwarding);
   };
-  CHECK_THROWS_AS(db.write(work), ConnectionLost);
+  CHECK(contains(messageOf<OutcomeUnknown>([&] { db.write(work); }), "was not applied"));
   CHECK(outer.on(2) == 0);
   CHECK(nested.on(2) == 1);
 }
