@@ -192,6 +192,8 @@ subdir('packaging')
 
 # Programs
 
+# Those that the tests run.
+programs = []
 command_option = get_option('command').disable_auto_if(meson.is_subproject())
 cli11_dep = dependency('CLI11', version: '>= 2.0.0', required: command_option)
 cli_sources = []
@@ -205,10 +207,12 @@ if cli_sources.length() > 0
     dependencies: [hads_internal_dep, cli11_dep],
     install: true,
   )
+  programs += hads_command
 endif
 
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
+  alias_target('programs', programs)
 endif
 
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(

@@ -2,7 +2,7 @@
 examples = ['custom', 'demo', 'failover', 'watched_file', 'zookeeper_listener', 'zookeeper_register']
 
 foreach name : examples
-  executable(name, name + '.cpp', dependencies: hads_dep)
+  programs += executable(name, name + '.cpp', dependencies: hads_dep)
 endforeach
 
 # The services take long to compile, so they are built only by name, and without optimisation.
