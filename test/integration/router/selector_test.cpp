@@ -37,6 +37,7 @@ TEST_CASE_FIXTURE(Replicas, "later tiers, then nodes without weight, serve only 
   config.nodes[0].weight = 0;
   config.nodes[1].priority = 1;
   HighAvailableDataSource db{config};
+  REQUIRE(db.awaitProbes(kPatience));
   CHECK(serving(db) == "c");
   db.drain("c");
   CHECK(serving(db) == "b");
