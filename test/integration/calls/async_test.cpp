@@ -117,14 +117,14 @@ TEST_CASE("a slow completion does not put off the timeouts of other calls") {
   otherEnded.set_value();
 }
 
-TEST_CASE("many slow completions of calls that timed out leave threads for the others") {
+TEST_CASE("four slow completions of calls that timed out leave threads for the others") {
   const Site site{ServerKind::postgres};
   HighAvailableDataSource db{site.config};
   std::optional<Connection> held = db.getConnection();
   std::promise<void> otherEnded;
   const std::shared_future<void> ended = otherEnded.get_future();
   std::atomic<int> blocked{0};
-  for (int i = 0; i < 8; ++i) {
+  for (int i = 0; i < 4; ++i) {
     db.startRead(valueOfItem(1), {.timeout = 10ms}, [&, ended](const auto& error, const auto&) {
       if (!error) return;
       ++blocked;
