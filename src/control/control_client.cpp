@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "control/keys.hpp"
 #include "control/unix_socket.hpp"
+#include "control/zmq_context.hpp"
 #include "hads/error.hpp"
 
 namespace hads::detail::control {
@@ -120,9 +121,9 @@ class Exchange {
   std::string shown_;
   std::string ownKey_;
   bool connected_ = false;
-  zmq::context_t context_;
-  zmq::socket_t socket_{context_, zmq::socket_type::req};
-  zmq::socket_t progress_{context_, zmq::socket_type::pair};
+  ZmqContext context_;
+  zmq::socket_t socket_{*context_, zmq::socket_type::req};
+  zmq::socket_t progress_{*context_, zmq::socket_type::pair};
 };
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "control/keys.hpp"
 #include "control/transport.hpp"
 #include "control/unix_socket.hpp"
+#include "control/zmq_context.hpp"
 #include "hads/error.hpp"
 
 namespace hads::detail::control {
@@ -146,10 +147,10 @@ class NetworkTransport final : public Transport {
   std::vector<std::string> allowedKeys_;
   TimePoint nextFailures_;
 
-  zmq::context_t context_;
-  zmq::socket_t admissions_{context_, zmq::socket_type::rep};
-  zmq::socket_t failures_{context_, zmq::socket_type::pair};
-  zmq::socket_t requests_{context_, zmq::socket_type::router};
+  ZmqContext context_;
+  zmq::socket_t admissions_{*context_, zmq::socket_type::rep};
+  zmq::socket_t failures_{*context_, zmq::socket_type::pair};
+  zmq::socket_t requests_{*context_, zmq::socket_type::router};
 };
 
 }  // namespace

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <new>
 #include <system_error>
@@ -137,14 +140,21 @@ void Channel::sendPrepared(MYSQL_STMT* statement) {
     return;
   }
   const SessionMode::Settings wanted = wantedMode();
+  cork(true);
   sendText(mode_.startSwitch(wanted) + pendingBegin_);
   execute(statement);
+  cork(false);
   do {
     // The statement has then run in the wrong mode. Closing the link undoes what it did.
     if (mysql_read_query_result(handle()) != 0) failLink(mysql_error(handle()));
   } while (mysql_more_results(handle()) != 0);
   mode_.switched(wanted);
   pendingBegin_.clear();
+}
+
+void Channel::cork(bool on) const noexcept {
+  const int value = on ? 1 : 0;
+  setsockopt(socket(), IPPROTO_TCP, TCP_CORK, &value, sizeof value);
 }
 
 void Channel::execute(MYSQL_STMT* statement) {

@@ -88,6 +88,9 @@ class Channel {
   /// applied go in the same round trip where that is safe, so the statement must not be one that
   /// commits by itself, as DDL does.
   void sendPrepared(MYSQL_STMT* statement);
+  /// The library writes each request by itself. Corked, they leave as one packet and wake the
+  /// server once. On a Unix socket this does nothing.
+  void cork(bool on) const noexcept;
   /// The number of further statements whose answers follow the one that is being read.
   void setAnswersBehind(std::size_t count) noexcept { answersBehind_ = count; }
   /// Notes that the answer to a statement is on its way, or has been read to its end.

@@ -1,9 +1,5 @@
 #include "drivers/mariadb/pipeline.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
 #include <exception>
 
 #include "drivers/mariadb/statement.hpp"
@@ -19,17 +15,11 @@ PreparedStatement& statementOf(const PipelineStep& step) noexcept {
   return static_cast<PreparedStatement&>(*step.statement);
 }
 
-/// The library writes each request by itself. Corked, they leave as one packet and wake the server
-/// once. On a Unix socket this does nothing.
-void cork(const Channel& channel, int on) noexcept {
-  setsockopt(channel.socket(), IPPROTO_TCP, TCP_CORK, &on, sizeof on);
-}
-
 /// Returns how many of the steps it sent.
 std::size_t sendAhead(Channel& channel, std::span<PipelineStep> steps) {
   std::size_t sent = 0;
   std::size_t bytes = 0;
-  cork(channel, 1);
+  channel.cork(true);
   try {
     for (; sent < steps.size(); ++sent) {
       bytes += requestSize(steps[sent].values);
@@ -40,7 +30,7 @@ std::size_t sendAhead(Channel& channel, std::span<PipelineStep> steps) {
     channel.markBroken();
     throw;
   }
-  cork(channel, 0);
+  channel.cork(false);
   return sent;
 }
 
