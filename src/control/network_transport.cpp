@@ -103,7 +103,7 @@ class NetworkTransport final : public Transport {
     if (error.num() != ETERM && error.num() != EINTR) throw;
   }
 
-  void stop() noexcept override { context_.shutdown(); }
+  void stop() noexcept override { (*context_).shutdown(); }
 
  private:
   /// Answers an authentication request (ZeroMQ's RFC 27). Its frames are the version, id, domain,

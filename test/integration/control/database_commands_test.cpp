@@ -170,6 +170,15 @@ TEST_CASE("load fails if a call does, and shows the error") {
   checkFails(file.run("load", {"--sql", "SELECT 1", "--node", "db9"}), 2, "db1");
 }
 
+TEST_CASE("query shows a single-precision number with its short digits") {
+  for (const ServerKind kind : serverKinds()) {
+    const NodeFile file{sharedServer(kind).properties("db")};
+    const char* const sql = isPostgres(kind) ? "SELECT 19.99::real" : "SELECT CAST(19.99 AS FLOAT)";
+    checkSays(file.run("query", {"--node", "db", sql}).out, "19.99\n");
+    CHECK(file.query({"--node", "db", sql}).at("rows").dump() == "[[19.99]]");
+  }
+}
+
 TEST_CASE("on PostgreSQL a wrong password is named but not shown, and Ctrl-C ends a statement") {
   const DatabaseServer& server = sharedServer(ServerKind::postgres);
   const NodeFile file{server.properties("pg") + server.properties("wrong") +
@@ -181,7 +190,6 @@ TEST_CASE("on PostgreSQL a wrong password is named but not shown, and Ctrl-C end
   checkOmits(checked.out + checked.err, DatabaseServer::kPassword);
   CHECK(file.query({"--node", "pg", "SELECT ? + 1, true", "41"}).at("rows").dump() ==
         "[[42,true]]");
-  CHECK(file.query({"--node", "pg", "SELECT 19.99::real"}).at("rows").dump() == "[[19.99]]");
 
   const auto sleepers = [&server] {
     return server.value("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");

@@ -5,7 +5,6 @@
 #include <limits>
 #include <random>
 
-#include "support/paths.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {
@@ -183,7 +182,7 @@ DATABASE_TEST(anyDatabase, "every type comes back as it went in, however it is s
   }
 }
 
-DATABASE_TEST(server, "a single-precision number keeps its short digits, also in the command") {
+DATABASE_TEST(server, "a single-precision number keeps its short digits") {
   const std::string sql = db.isPostgres() ? "SELECT 19.99::real" : "SELECT CAST(19.99 AS FLOAT)";
   Connection connection = db.connect();
   // A later run may get the number in binary.
@@ -191,11 +190,6 @@ DATABASE_TEST(server, "a single-precision number keeps its short digits, also in
     CHECK(connection.queryOne<std::string>(sql) == "19.99");
     CHECK(connection.queryOne<Decimal>(sql).text() == "19.99");
   }
-  const TempDir folder;
-  const std::string file = folder.write("db.properties", db.server().properties("db"));
-  CHECK(runOrThrow({hadsCommand(), "query", "-c", file, sql}).find("19.99\n") != std::string::npos);
-  CHECK(runOrThrow({hadsCommand(), "query", "-c", file, "--json", sql}).find("19.99]") !=
-        std::string::npos);
 }
 
 DATABASE_TEST(anyDatabase, "columns have their names and types, also without a row") {
