@@ -23,6 +23,7 @@ hads_sources += files(
   'statement_pipelines.cpp',
   'statement_runner.cpp',
   'statement_streams.cpp',
+  'time_text.cpp',
   'transactions.cpp',
   'value.cpp',
 )

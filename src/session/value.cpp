@@ -10,48 +10,11 @@
 #include "base/ascii.hpp"
 #include "hads/conversion.hpp"
 #include "hads/error.hpp"
-#include "session/interval_text.hpp"
+#include "session/text_cursor.hpp"
+#include "session/time_text.hpp"
 
 namespace hads {
 namespace {
-
-using namespace std::chrono_literals;
-
-/// Reads text from left to right.
-class TextCursor {
- public:
-  explicit TextCursor(std::string_view text) noexcept : rest_{text} {}
-
-  bool atEnd() const noexcept { return rest_.empty(); }
-
-  bool take(char c) noexcept {
-    if (!rest_.starts_with(c)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  /// Passes a sign. True for a minus.
-  bool takeMinus() noexcept { return !take('+') && take('-'); }
-
-  std::string_view digits(std::size_t most = std::string_view::npos) noexcept {
-    std::size_t count = 0;
-    while (count < rest_.size() && count < most && detail::ascii::isDigit(rest_[count])) ++count;
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
-  }
-
-  /// A number of `least` to `most` digits, nine at most; -1 if there is none.
-  int number(std::size_t least, std::size_t most) noexcept {
-    const std::string_view text = digits(most);
-    int value = -1;
-    if (text.size() >= least) std::from_chars(text.data(), text.data() + text.size(), value);
-    return value;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 /// `digits` times ten to the `exponent`, with no zero at either end of `digits`.
 struct NormalDecimal {
@@ -63,7 +26,7 @@ struct NormalDecimal {
 };
 
 std::optional<NormalDecimal> parseDecimal(std::string_view text) {
-  TextCursor cursor{text};
+  detail::TextCursor cursor{text};
   const bool negative = cursor.takeMinus();
   std::string digits{cursor.digits()};
   const std::string_view fraction = cursor.take('.') ? cursor.digits() : "";
@@ -105,85 +68,6 @@ bool isSpelledOut(const Value& value) noexcept {
   return value.type() == Type::decimal || value.type() == Type::text;
 }
 
-/// The years that `std::chrono::year` holds.
-constexpr Date kFirstDay{std::chrono::year::min() / 1 / 1};
-constexpr Date kLastDay{std::chrono::year::max() / 12 / 31};
-
-std::optional<Date> takeDate(TextCursor& cursor) noexcept {
-  const int sign = cursor.take('-') ? -1 : 1;
-  const int year = cursor.number(4, 5);
-  const int month = cursor.take('-') ? cursor.number(2, 2) : -1;
-  const int day = cursor.take('-') ? cursor.number(2, 2) : -1;
-  if (year < 0 || year > int{std::chrono::year::max()} || month < 0 || day < 0) return std::nullopt;
-  const auto date = std::chrono::year{sign * year} / month / day;
-  return date.ok() ? std::optional{Date{date}} : std::nullopt;
-}
-
-/// `HH:MM`, `HH:MM:SS` or `HH:MM:SS.fff`. Digits beyond the microsecond are dropped.
-std::optional<Time> takeClock(TextCursor& cursor) noexcept {
-  const int hours = cursor.number(2, 9);
-  const int minutes = cursor.take(':') ? cursor.number(2, 2) : -1;
-  const int seconds = cursor.take(':') ? cursor.number(2, 2) : 0;
-  if (hours < 0 || minutes < 0 || minutes > 59 || seconds < 0 || seconds > 59) return std::nullopt;
-  Time time = hours * 1h + minutes * 1min + seconds * 1s;
-  if (cursor.take('.')) {
-    Time unit = 1s;
-    for (const char digit : cursor.digits()) time += (digit - '0') * (unit /= 10);
-  }
-  return time;
-}
-
-/// Nothing, `Z`, `+HH`, `+HHMM` or `+HH:MM`.
-std::optional<Time> takeZone(TextCursor& cursor) noexcept {
-  if (cursor.atEnd() || cursor.take('Z')) return Time{};
-  cursor.take(' ');
-  const bool west = cursor.take('-');
-  const int hours = west || cursor.take('+') ? cursor.number(2, 2) : -1;
-  const int minutes = cursor.take(':') || !cursor.atEnd() ? cursor.number(2, 2) : 0;
-  if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return std::nullopt;
-  return (west ? -1 : 1) * (hours * 1h + minutes * 1min);
-}
-
-std::optional<Timestamp> parseTimestamp(std::string_view text) noexcept {
-  TextCursor cursor{text};
-  const auto date = takeDate(cursor);
-  if (!date) return std::nullopt;
-  if (cursor.atEnd()) return Timestamp{*date};
-  if (!cursor.take(' ') && !cursor.take('T')) return std::nullopt;
-  const auto time = takeClock(cursor);
-  const auto zone = takeZone(cursor);
-  if (!time || *time > 24h || !zone || !cursor.atEnd()) return std::nullopt;
-  return *date + *time - *zone;
-}
-
-std::string formatDate(Date date) {
-  if (date < kFirstDay) return "-infinity";
-  if (date > kLastDay) return "infinity";
-  const std::chrono::year_month_day civil{date};
-  const int year{civil.year()};
-  return fmt::format("{}{:04}-{:02}-{:02}", year < 0 ? "-" : "", std::abs(year),
-                     unsigned{civil.month()}, unsigned{civil.day()});
-}
-
-std::string formatTime(Time time) {
-  const auto count = static_cast<std::uint64_t>(time.count());
-  const std::uint64_t micros = time < Time{} ? 0 - count : count;
-  const std::uint64_t seconds = micros / 1'000'000;
-  std::string text =
-      fmt::format("{}{:02}:{:02}:{:02}.{:06}", time < Time{} ? "-" : "", seconds / 3600,
-                  seconds / 60 % 60, seconds % 60, micros % 1'000'000);
-  text.erase(text.find_last_not_of('0') + 1);
-  if (text.back() == '.') text.pop_back();
-  return text;
-}
-
-std::string formatTimestamp(Timestamp time) {
-  const Date date =
-      std::chrono::floor<std::chrono::days>(std::max(time, Timestamp{kFirstDay} - 1s));
-  if (date < kFirstDay || date > kLastDay) return formatDate(date);
-  return formatDate(date) + ' ' + formatTime(time - date);
-}
-
 std::string formatBytes(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = "\\x";
@@ -217,11 +101,11 @@ std::string toString(const Value& value) {
     case Type::bytes:
       return formatBytes(value.asText());
     case Type::date:
-      return formatDate(value.asDate());
+      return detail::formatDate(value.asDate());
     case Type::time:
-      return formatTime(value.asTime());
+      return detail::formatTime(value.asTime());
     case Type::timestamp:
-      return formatTimestamp(value.asTimestamp());
+      return detail::formatTimestamp(value.asTimestamp());
     default:
       return std::string{value.asText()};
   }
@@ -289,11 +173,7 @@ std::optional<Date> readDate(const Value& value) {
 
 std::optional<Time> readTime(const Value& value) {
   if (value.type() == Type::time) return value.asTime();
-  if (value.type() != Type::text) return std::nullopt;
-  TextCursor cursor{value.asText()};
-  const int sign = cursor.take('-') ? -1 : 1;
-  const auto time = takeClock(cursor);
-  return time && cursor.atEnd() ? std::optional{sign * *time} : parseInterval(value.asText());
+  return value.type() == Type::text ? parseTime(value.asText()) : std::nullopt;
 }
 
 std::optional<Timestamp> readTimestamp(const Value& value) {
