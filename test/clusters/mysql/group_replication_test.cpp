@@ -43,6 +43,12 @@ TEST_CASE("no call fails while a group's members are killed, cut off and stopped
     drill.strike(fault, member);
     drill.heal(member);
   }
+  for (const Fault fault : {Fault::cutOff, Fault::stop}) {
+    INFO("fault ", static_cast<int>(fault), " on a secondary");
+    const int member = (writerOf(drill.db()) + 1) % SyncGroup::kMembers;
+    drill.strike(fault, member);
+    drill.heal(member);
+  }
 
   const int secondary = (writerOf(drill.db()) + 1) % SyncGroup::kMembers;
   drill.strike(Fault::kill, secondary);

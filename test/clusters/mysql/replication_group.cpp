@@ -65,15 +65,8 @@ void ReplicationGroup::stop(int member) { (*this)[member].stopOrKill(std::chrono
 
 void ReplicationGroup::rejoin(int member) {
   MysqlServer& server = (*this)[member];
-  if (server.running()) {
-    server.thaw();
-    // It takes a moment to learn that it was expelled.
-    if (!eventually([&] { return stateOf(member) != "ONLINE"; }))
-      throw std::runtime_error{"a member never left its group:\n" + server.log()};
-    server.sql("STOP GROUP_REPLICATION");
-  } else {
-    server.start();
-  }
+  const bool frozen = server.running();
+  if (!frozen) server.start();
   // A member that asks to join before its earlier run has been expelled can hang for minutes.
   const auto others = [&] {
     return (*this)[(member + 1) % kMembers].value(
@@ -81,6 +74,13 @@ void ReplicationGroup::rejoin(int member) {
   };
   if (!eventually([&] { return std::stoi(others()) < kMembers; }, 2 * kPatience))
     throw std::runtime_error{"the group never expelled a member:\n" + server.log()};
+  if (frozen) {
+    server.thaw();
+    // It takes a moment to learn that it was expelled.
+    if (!eventually([&] { return stateOf(member) != "ONLINE"; }))
+      throw std::runtime_error{"a member never left its group:\n" + server.log()};
+    server.sql("STOP GROUP_REPLICATION");
+  }
   join(member);
   // An expelled member turns this on, and only an administrator turns it off.
   server.sql("SET GLOBAL offline_mode = OFF");
