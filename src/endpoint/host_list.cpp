@@ -103,9 +103,11 @@ std::vector<UrlHost> splitHosts(std::string_view text) {
   for (const Endpoint& endpoint : endpoints) {
     UrlHost host{labelOf(endpoint), formatUrl(endpoint)};
     parseUrl(host.url);  // Checks the hosts and parameters that have not been through it yet.
-    const bool isSocket = host.label.find_first_of("/@") == 0;
-    if (isSocket ? printable(host.label) != host.label : !ascii::isWord(host.label, ".-_:%[]"))
+    if (isSocketPath(host.label) ? printable(host.label) != host.label
+                                 : !ascii::isWord(host.label, ".-_:%[]"))
       throw ConfigError{"the URL has a malformed address or path of a socket"};
+    if (!isSocketPath(endpoint.host) && std::ranges::count(endpoint.host, ':') == 1)
+      throw ConfigError{"the URL has a port inside the name of a host; give the port separately"};
     const auto earlier = std::ranges::find(hosts, host.label, &UrlHost::label);
     if (earlier == hosts.end())
       hosts.push_back(std::move(host));

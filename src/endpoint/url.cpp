@@ -30,9 +30,6 @@ constexpr std::string_view kJdbcPrefix = "jdbc:";
   refuseUrl("has a malformed list of hosts; write one as in //host1:port1,host2:port2/database");
 }
 
-/// libpq takes a name that starts with `@` for a socket in Linux's abstract namespace.
-bool isSocketPath(std::string_view host) { return host.find_first_of("/@") == 0; }
-
 void parseHostAndPort(std::string_view text, Endpoint& endpoint) {
   if (ascii::contains(text, ",") || ascii::contains(text, "(")) refuseSeveralHosts();
   if (text.starts_with('[')) {
@@ -145,6 +142,8 @@ std::uint16_t parsePort(std::string_view text) {
     refuseSpill("has a port that is no number from 1 to 65535");
   return port;
 }
+
+bool isSocketPath(std::string_view host) { return host.find_first_of("/@") == 0; }
 
 std::string_view withoutBrackets(std::string_view host) {
   return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;

@@ -33,6 +33,9 @@ void refuseStrayPassword(std::string_view text);
 /// `::1` for `[::1]`. Any other text stays as it is.
 std::string_view withoutBrackets(std::string_view host);
 
+/// libpq takes a name that starts with `@` for a socket in Linux's abstract namespace.
+bool isSocketPath(std::string_view host);
+
 /// Escapes all but letters, digits and `-._~`, so that the text has no meaning in a URL.
 std::string percentEncode(std::string_view text);
 
