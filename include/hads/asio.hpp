@@ -55,13 +55,14 @@ template <class Handler>
 class AsioCompletion {
  public:
   explicit AsioCompletion(Handler handler)
-      : handler_{std::move(handler)},
-        work_{std::in_place,
-              boost::asio::get_associated_executor(handler_, boost::asio::system_executor{})} {}
+      : work_{std::in_place,
+              boost::asio::get_associated_executor(handler, boost::asio::system_executor{})},
+        handler_{std::in_place, std::move(handler)} {}
 
   /// Makes the handler's cancellation slot, as well as `options.stop`, end the call.
   void connect(Options& options, boost::asio::cancellation_type honoured) {
-    auto slot = boost::asio::get_associated_cancellation_slot(handler_);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the call has not begun.
+    auto slot = boost::asio::get_associated_cancellation_slot(*handler_);
     if (!slot.is_connected()) return;
     std::stop_source source;
     if (options.stop.stop_possible()) {
@@ -76,13 +77,16 @@ class AsioCompletion {
   template <class... Result>
   void operator()(std::exception_ptr error, std::optional<Result>... result) && {
     onStop_.reset();
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): this runs once.
-    const auto& work = *work_;
-    boost::asio::post(work.get_executor(), [handler = std::move(handler_), error = std::move(error),
-                                            ... result = std::move(result)]() mutable {
-      boost::asio::get_associated_cancellation_slot(handler).clear();
-      std::move(handler)(std::move(error), result ? std::move(*result) : Result{}...);
-    });
+    // NOLINTBEGIN(bugprone-unchecked-optional-access): this runs once.
+    boost::asio::post(
+        work_->get_executor(), [handler = std::move(*handler_), error = std::move(error),
+                                ... result = std::move(result)]() mutable {
+          boost::asio::get_associated_cancellation_slot(handler).clear();
+          std::move(handler)(std::move(error), result ? std::move(*result) : Result{}...);
+        });
+    // NOLINTEND(bugprone-unchecked-optional-access)
+    // A handler that was moved from may still hold a strand, and the context may end with the work.
+    handler_.reset();
     work_.reset();
   }
 
@@ -94,12 +98,12 @@ class AsioCompletion {
     void operator()() noexcept { source.request_stop(); }
   };
 
-  Handler handler_;
   /// Asio's own guard would keep a strand past the end of its context, so it serves only the
   /// executors of the older style.
   std::optional<std::conditional_t<boost::asio::execution::is_executor<Executor>::value,
                                    AsioWork<Executor>, boost::asio::executor_work_guard<Executor>>>
       work_;
+  std::optional<Handler> handler_;
   std::unique_ptr<std::stop_callback<Forward>> onStop_;
 };
 

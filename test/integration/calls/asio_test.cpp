@@ -72,6 +72,35 @@ TEST_CASE("a handler may have a strand of either style, whose context ends first
   CHECK(result.get() == 30);
 }
 
+TEST_CASE("no copy of a handler is left when its context runs out of work") {
+  const Site site{ServerKind::postgres};
+  HighAvailableDataSource db{site.config};
+  const auto witness = std::make_shared<int>();
+  // Moving it copies it, as with Asio's bound strands, and hads's threads are slow to destroy it.
+  class Lingering {
+   public:
+    explicit Lingering(std::shared_ptr<int> held) : held_{std::move(held)} {}
+    Lingering(const Lingering&) = default;
+    Lingering& operator=(const Lingering&) = default;
+    ~Lingering() {
+      if (std::this_thread::get_id() != home_)
+        std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    }
+    void operator()(const std::exception_ptr& /*error*/, const ResultSet& rows) const {
+      *held_ = numberIn(rows);
+    }
+
+   private:
+    std::shared_ptr<int> held_;
+    std::thread::id home_ = std::this_thread::get_id();
+  };
+  asio::io_context io;
+  asyncRead(db, valueOfItem(1), {}, asio::bind_executor(io, Lingering{witness}));
+  io.run();
+  CHECK(witness.use_count() == 1);
+  CHECK(*witness == 10);
+}
+
 TEST_CASE("an Asio call honours its cancellation slot, and never completes inline") {
   const Site site{ServerKind::postgres};
   asio::io_context io;
