@@ -1,6 +1,7 @@
 #pragma once
 
-// `read` and `write` for Boost.Asio. This header needs Boost 1.77 or later; the library does not.
+// Calls, transactions and streams for Boost.Asio. This header needs Boost 1.77 or later; the
+// library does not.
 
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
@@ -167,16 +168,16 @@ class AsioCompletion {
         work_{std::in_place, executorOf(handler)},
         handler_{std::in_place, std::move(handler)} {}
 
-  /// Makes the handler's cancellation slot and the end of its context, as well as `options.stop`,
+  /// Makes the handler's cancellation slot and the end of its context, as well as `stop`,
   /// end the call.
-  void connect(Options& options, boost::asio::cancellation_type honoured) {
+  void connect(std::stop_token& stop, boost::asio::cancellation_type honoured) {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the call has not begun.
     auto slot = boost::asio::get_associated_cancellation_slot(*handler_);
     if (!slot.is_connected() && !context_) return;
     std::stop_source source;
     const std::stop_token ending = context_ ? context_->ending() : std::stop_token{};
-    onStop_ = std::make_unique<OnStop>(options.stop, ending, source);
-    options.stop = source.get_token();
+    onStop_ = std::make_unique<OnStop>(stop, ending, source);
+    stop = source.get_token();
     if (!slot.is_connected()) return;
     slot.assign([source, honoured](boost::asio::cancellation_type type) mutable {
       if ((type & honoured) != boost::asio::cancellation_type::none) source.request_stop();
@@ -258,12 +259,67 @@ class AsioCompletion {
   std::unique_ptr<OnStop> onStop_;
 };
 
-/// Starts a call once its token has made a handler. That may be later, so it is given copies.
-struct AsioStart {
+/// Total cancellation promises no effect. A cancelled write may have committed, and a cancelled
+/// step ends its transaction or stream.
+inline boost::asio::cancellation_type honouredBy(bool hasEffect) noexcept {
+  using Cancellation = boost::asio::cancellation_type;
+  return hasEffect ? Cancellation::terminal | Cancellation::partial : Cancellation::all;
+}
+
+/// Starts an operation once its token has made a handler. That may be later, so it is given copies.
+struct AsioStarter {
   using executor_type = boost::asio::thread_pool::executor_type;
   // NOLINTNEXTLINE(readability-identifier-naming): `cancel_after` looks for this name.
   static executor_type get_executor() { return asioTimerExecutor(); }
+};
 
+template <class Handle>
+struct AsioOpen : AsioStarter {
+  template <class Handler>
+  void operator()(Handler handler, std::optional<Sql> query, KeptOptions kept) const {
+    checkCallback<Handler, std::exception_ptr, Handle>();
+    const std::stop_token lasting = kept.get().stop;
+    AsioCompletion completion{std::move(handler)};
+    completion.connect(kept.get().stop, honouredBy(false));
+    call.open<Handle>(query ? &*query : nullptr, std::move(completion), std::move(kept), lasting);
+  }
+
+  AsioInitiation call;
+};
+
+template <HeldStep Step, class... Result>
+struct AsioStep : AsioStarter {
+  template <class Handler, class... Work>
+  void operator()(Handler handler, const std::shared_ptr<HeldConnection>& held,
+                  Work... work) const {
+    checkCallback<Handler, std::exception_ptr, Result...>();
+    std::stop_token stop;
+    AsioCompletion completion{std::move(handler)};
+    completion.connect(stop, honouredBy(true));
+    if constexpr (Step == HeldStep::work) {
+      startStep(held, Step, taskOf(std::move(work)..., std::move(completion)), stop);
+    } else {
+      startStep(held, Step, ownTask(std::move(completion), Result{}...), stop);
+    }
+  }
+};
+
+template <HeldStep Step, class Result, class Token, class... Work>
+auto initiateStep(std::shared_ptr<HeldConnection> held, Token token, Work... work) {
+  using Start = std::conditional_t<std::is_void_v<Result>, AsioStep<Step>, AsioStep<Step, Result>>;
+  return boost::asio::async_initiate<Token, typename AsioSignature<Result>::Type>(
+      Start{}, token, std::move(held), std::move(work)...);
+}
+
+template <class Handle, class Token>
+auto initiateOpen(HighAvailableDataSource& db, std::optional<Sql> query, const Options& options,
+                  Token token, std::source_location where) {
+  return boost::asio::async_initiate<Token, void(std::exception_ptr, Handle)>(
+      AsioOpen<Handle>{{}, {db, false, where}}, token, std::move(query),
+      AsioInitiation::keep(db, options));
+}
+
+struct AsioStart : AsioStarter {
   template <class Handler, class Held>
   void operator()(Handler handler, Held held, KeptOptions kept) const {
     if constexpr (std::is_void_v<ResultOf<Held>>) {
@@ -271,11 +327,8 @@ struct AsioStart {
     } else {
       checkCallback<Handler, std::exception_ptr, ResultOf<Held>>();
     }
-    using Cancellation = boost::asio::cancellation_type;
     AsioCompletion completion{std::move(handler)};
-    // Total cancellation promises no effect, and a cancelled write may have committed.
-    completion.connect(kept.get(), call.isWrite() ? Cancellation::terminal | Cancellation::partial
-                                                  : Cancellation::all);
+    completion.connect(kept.get().stop, honouredBy(call.isWrite()));
     call.start(std::move(held), std::move(completion), std::move(kept));
   }
 
@@ -305,7 +358,7 @@ auto initiate(HighAvailableDataSource& db, bool isWrite, Work&& work, const Opti
               Token token, std::source_location where) {
   using Signature = typename AsioSignature<ResultOf<std::decay_t<Work>>>::Type;
   const auto operation = [&] {
-    return boost::asio::async_initiate<Token, Signature>(AsioStart{{db, isWrite, where}}, token,
+    return boost::asio::async_initiate<Token, Signature>(AsioStart{{}, {db, isWrite, where}}, token,
                                                          owning(std::forward<Work>(work)),
                                                          AsioInitiation::keep(db, options));
   };
@@ -329,6 +382,49 @@ template <class Work, class Token>
 auto asyncWrite(HighAvailableDataSource& db, Work&& work, const Options& options, Token token,
                 std::source_location where = std::source_location::current()) {
   return detail::initiate(db, true, std::forward<Work>(work), options, std::move(token), where);
+}
+
+/// `startBegin`, `startStream` and the steps of what they give, as Asio operations of the same
+/// kind.
+template <class Token>
+auto asyncBegin(HighAvailableDataSource& db, const Options& options, Token token,
+                std::source_location where = std::source_location::current()) {
+  return detail::initiateOpen<AsyncTransaction>(db, std::nullopt, options, std::move(token), where);
+}
+
+template <class Work = Sql, class Token>
+auto asyncQuery(AsyncTransaction& transaction, Work&& work, Token token) {
+  const auto operation = [&] {
+    return detail::initiateStep<detail::HeldStep::work, detail::ResultOf<std::decay_t<Work>>>(
+        detail::HandleAccess::heldBy(transaction), std::move(token),
+        detail::owning(std::forward<Work>(work)));
+  };
+  detail::checkUnnamedWork<Work, decltype(operation())>();
+  return operation();
+}
+
+template <class Token>
+auto asyncCommit(AsyncTransaction& transaction, Token token) {
+  return detail::initiateStep<detail::HeldStep::commit, void>(
+      detail::HandleAccess::heldBy(transaction), std::move(token));
+}
+
+template <class Token>
+auto asyncRollback(AsyncTransaction& transaction, Token token) {
+  return detail::initiateStep<detail::HeldStep::rollback, void>(
+      detail::HandleAccess::heldBy(transaction), std::move(token));
+}
+
+template <class Token>
+auto asyncStream(HighAvailableDataSource& db, const Sql& query, const Options& options, Token token,
+                 std::source_location where = std::source_location::current()) {
+  return detail::initiateOpen<AsyncStream>(db, query, options, std::move(token), where);
+}
+
+template <class Token>
+auto asyncFetch(AsyncStream& stream, Token token) {
+  return detail::initiateStep<detail::HeldStep::fetch, ResultSet>(
+      detail::HandleAccess::heldBy(stream), std::move(token));
 }
 
 }  // namespace hads

@@ -166,8 +166,26 @@ struct ControlConfig {
   std::vector<std::string> allowedKeys{};
 };
 
+/// Which nodes a `getConnection` may use that names no `Access`.
+enum class BorrowFrom {
+  preferPrimary,  ///< The primary if one answers, and else any node.
+  primary,
+  preferReplica,  ///< Those that `read` would use.
+  any,
+};
+
+/// The settings that can change while a data source runs. Those left empty stay as they are.
+struct RoutingChange {
+  std::optional<Consistency> consistency{};
+  std::optional<Duration> maxLag{};
+  std::optional<bool> requireKnownLag{};
+  std::optional<BorrowFrom> borrowFrom{};
+};
+
 /// Everything that a `HighAvailableDataSource` is made from.
 struct Config {
+  static constexpr Duration kDefaultMaxLag = std::chrono::seconds{10};
+
   /// Reads a `.properties` or JSON file and sets `listener` to follow it (or ZooKeeper or DNS, if
   /// the file says so). Throws `ConfigError` with every fault found.
   HADS_API static Config fromFile(const std::string& path);
@@ -190,7 +208,7 @@ struct Config {
   PoolConfig pool{};
   HealthConfig health{};
 
-  Duration maxLag{};
+  Duration maxLag = kDefaultMaxLag;
   bool multiPrimary = false;
   /// The table whose marker rows make writes run exactly once. Empty for none.
   std::string commitTable{};
@@ -203,6 +221,11 @@ struct Config {
   /// safe to repeat. A write's first run is rolled back. Work that a failure would not repeat runs
   /// once.
   bool runWorkTwice = false;
+  Consistency consistency = Consistency::ownWrites;
+  BorrowFrom borrowFrom = BorrowFrom::preferPrimary;
+  /// Reads prefer the primary to a replica whose lag is unknown. That also holds with any `maxLag`
+  /// but the default, and with one that a file states.
+  bool requireKnownLag = false;
 };
 
 HADS_API std::string_view toString(Role role) noexcept;

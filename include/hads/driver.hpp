@@ -224,12 +224,14 @@ struct ExchangeStep {
   DriverStatement* statement = nullptr;
   /// It names only a table of hads's own, whose columns keep their types.
   bool hasFixedTypes = false;
+  /// In an exchange that `separates`, these take the place of the connection's `useSettings`.
+  std::span<const CallSetting> settings{};
 };
 
 /// Commands that a driver may send without waiting for each other's replies. They take effect in
 /// the order of these members.
 struct Exchange {
-  /// As `DriverConnection::probe`, and before the first statement takes its snapshot.
+  /// As `DriverConnection::progress`, and before the first statement takes its snapshot.
   bool probes = false;
   std::optional<TransactionOptions> begin{};
   std::span<ExchangeStep> steps{};
@@ -240,6 +242,8 @@ struct Exchange {
   bool asksPosition = false;
   /// The steps are the reads of different callers. Each needs a transaction of its own, and must
   /// find nothing that those before it left in the session. The driver may stop after any of them.
+  /// Unless it is `readOnly` they are writes. Each is then committed before it counts as answered,
+  /// and is refused if it would keep the others waiting.
   bool separates = false;
   /// Writes are refused.
   bool readOnly = false;
@@ -250,6 +254,8 @@ struct Exchange {
   /// How many steps have their result. After an error, the next step is the one that failed.
   std::size_t answered = 0;
   bool committed = false;
+  /// After a lost link: no step has run behind the first that has no answer.
+  bool stopped = false;
   std::optional<std::string> position{};
 };
 
@@ -339,6 +345,18 @@ class HADS_API DriverConnection {
   /// Whether `send` takes one round trip for an exchange of that shape. Only then does hads hold a
   /// command back so as to send it with others. No I/O. By default false.
   virtual bool pipelines(const Exchange& shape) const;
+
+  /// Like `probe`, for a check that reads make often. Only `writable`, `identity`, `epoch`,
+  /// `position`, `whyNoPosition` and `syncGroup` count. By default the same as `probe`.
+  virtual ServerStatus progress(Waiter& waiter);
+  /// `ServerStatus::identity`, without I/O. Empty, the default, unless it is sure to stay the same.
+  virtual std::string serverIdentity() const;
+  /// The position of the commit that the last call has made, if the server has told it unasked.
+  /// No I/O. By default empty.
+  virtual std::string reportedCommit() const;
+  /// Each statement sees these settings from now on, in place of the last ones. No I/O. By default
+  /// it throws `UsageError` unless there are none.
+  virtual void useSettings(std::span<const CallSetting> settings);
 
   // See <hads/driver_features.hpp>. Each is null by default, and else lives as long as this does.
   virtual Copying* copying() noexcept;

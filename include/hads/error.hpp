@@ -77,6 +77,12 @@ class HADS_API WriteLost : public Error {
   using Error::Error;
 };
 
+/// A write with this `Options::idempotencyKey` has been committed before, so this one did nothing.
+class HADS_API AlreadyApplied : public Error {
+ public:
+  using Error::Error;
+};
+
 /// What a refusal means, on every database. Later releases may add kinds.
 enum class SqlErrorKind {
   other,

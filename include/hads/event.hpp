@@ -36,6 +36,8 @@ enum class EventKind {
   internalError,  ///< A callback threw, or the process ran out of threads or descriptors.
   nodeOutlier,    ///< It answers probes, but serves reads far worse than another node does.
   cancelFailed,   ///< A statement or session could not be stopped, and may still be running.
+  writesLost,     ///< A failover has lost writes that this data source had acknowledged.
+  outcomeUnknown,
 };
 
 /// A decision or a problem, with its reason. It holds no password.

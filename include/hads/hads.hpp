@@ -2,6 +2,7 @@
 
 // The whole API, except the parts that need an optional feature.
 
+#include "hads/async_handles.hpp"
 #include "hads/config.hpp"
 #include "hads/connection.hpp"
 #include "hads/conversion.hpp"

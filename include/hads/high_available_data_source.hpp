@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "hads/async_handles.hpp"
 #include "hads/config.hpp"
 #include "hads/data_source.hpp"
 #include "hads/detail/work.hpp"
@@ -44,7 +45,8 @@ class HADS_API HighAvailableDataSource final : public DataSource {
 
   /// Runs read-only work and returns its result. If the node fails, the work runs again on
   /// another, so it must be safe to repeat. A late statement may be sent to a second node too.
-  /// A write inside it is refused.
+  /// A write inside it is refused. By default it sees the writes that this data source has
+  /// finished.
   template <class Function>
     requires detail::NotSql<Function>
   auto read(Function&& work, const Options& options = {},
@@ -86,12 +88,29 @@ class HADS_API HighAvailableDataSource final : public DataSource {
   template <class Work, class Done>
   void startRead(Work work, const Options& options, Done done,
                  std::source_location where = std::source_location::current()) {
-    start(false, taskOf(std::move(work), std::move(done)), keep(options), where);
+    start(false, detail::taskOf(std::move(work), std::move(done)), keep(options), where);
   }
   template <class Work, class Done>
   void startWrite(Work work, const Options& options, Done done,
                   std::source_location where = std::source_location::current()) {
-    start(true, taskOf(std::move(work), std::move(done)), keep(options), where);
+    start(true, detail::taskOf(std::move(work), std::move(done)), keep(options), where);
+  }
+
+  /// Begins a transaction on the primary or, with `Access::read`, a read-only one where `read`
+  /// would go. `done` gets an `AsyncTransaction`. `Options::timeout` limits each step, and
+  /// `Options::token` receives the token of the commit.
+  template <class Done>
+  void startBegin(const Options& options, Done done,
+                  std::source_location where = std::source_location::current()) {
+    detail::HandleAccess::open<AsyncTransaction>(context(), nullptr, std::move(done), keep(options),
+                                                 options.stop, where);
+  }
+  /// Starts a query where `read` would go. `done` gets an `AsyncStream`.
+  template <class Done>
+  void startStream(const Sql& query, const Options& options, Done done,
+                   std::source_location where = std::source_location::current()) {
+    detail::HandleAccess::open<AsyncStream>(context(), &query, std::move(done), keep(options),
+                                            options.stop, where);
   }
 
   /// Calls `callback`, on a thread of its own, for each NOTIFY on a PostgreSQL channel. It follows
@@ -109,6 +128,8 @@ class HADS_API HighAvailableDataSource final : public DataSource {
 
   /// Null for `randomSelector()`.
   void setSelector(std::shared_ptr<DataSourceSelector> selector);
+  /// Takes effect for the calls that begin afterwards. Throws `ConfigError`.
+  void reconfigure(const RoutingChange& change);
 
   /// Waits until there are nodes, each has been probed and the primary, if any, is known. False
   /// if `timeout` came first. Borrowing does not need this.
@@ -151,13 +172,7 @@ class HADS_API HighAvailableDataSource final : public DataSource {
             }};
   }
 
-  template <class Work, class Done>
-  static std::unique_ptr<detail::AsyncTask> taskOf(Work work, Done done) {
-    auto held = detail::owning(std::move(work));
-    return std::make_unique<detail::AsyncTaskFor<decltype(held), Done>>(std::move(held),
-                                                                        std::move(done));
-  }
-
+  std::weak_ptr<detail::CallContext> context() const;
   /// With this thread's target, unless they name one.
   detail::KeptOptions keep(const Options& options) const;
   void start(bool isWrite, std::unique_ptr<detail::AsyncTask> task, detail::KeptOptions options,

@@ -30,6 +30,8 @@ class HADS_API PoolUpdater {
   virtual void apply(const std::vector<NodeEvent>& events) = 0;
   /// Makes these the listener's only nodes. Those that are unchanged keep their connections.
   virtual void replaceAll(const std::vector<NodeConfig>& nodes) = 0;
+  /// As `HighAvailableDataSource::reconfigure`. By default it does nothing.
+  virtual void reconfigure(const RoutingChange& /*change*/) {}
   /// Raises an event of kind `configuration`. The message must hold no secret.
   virtual void report(Severity severity, std::string message) = 0;
   /// Whether the node of that name is listed and its database answers probes.

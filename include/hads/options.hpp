@@ -5,16 +5,18 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hads/detail/owned.hpp"
 #include "hads/export.hpp"
+#include "hads/sql.hpp"
 
 namespace hads {
 
 using Duration = std::chrono::nanoseconds;
 
 enum class Access {
-  any,    ///< Any healthy node.
+  any,    ///< For a borrow, what `Config::borrowFrom` says.
   read,   ///< A replica if one can serve, else the primary. Writes are refused.
   write,  ///< The primary.
 };
@@ -25,6 +27,13 @@ enum class Isolation {
   readCommitted,
   repeatableRead,
   serializable
+};
+
+/// Which writes a read must see.
+enum class Consistency {
+  ownWrites,  ///< Those that this data source had finished when the read began.
+  latest,     ///< Those that any process had finished by then.
+  eventual,   ///< None: any replica within `maxLag` will do.
 };
 
 struct TransactionOptions {
@@ -49,6 +58,20 @@ class HADS_API WriteToken {
   std::string text_;
 };
 
+/// A server setting for one call: a configuration parameter on PostgreSQL, and a user variable on
+/// MySQL and MariaDB. It owns its name and its value. Immutable, so safe from any thread.
+class CallSetting {
+ public:
+  template <class T>
+  CallSetting(std::string_view name, const T& value) : kept_{name, detail::toValue(value)} {}
+
+  std::string_view name() const noexcept { return kept_.text(); }
+  const Value& value() const noexcept { return kept_.arguments().front(); }
+
+ private:
+  Sql kept_;
+};
+
 /// Options of one `getConnection`, `read` or `write`. What it points to must outlive that call.
 /// A call made inside the work of a `read` or `write` is also bound by that call's timeout and stop
 /// token.
@@ -71,6 +94,13 @@ struct Options {
   const WriteToken* after = nullptr;
   /// False keeps each statement of a `read` on one node, however late it is.
   bool hedge = true;
+  /// Replaces `Config::consistency`.
+  std::optional<Consistency> consistency{};
+  /// They hold for each statement of this call, on any node, and for no other call.
+  detail::Owned<std::vector<CallSetting>> settings{};
+  /// A `write` is applied at most once for this key within `commitRetention`, and else throws
+  /// `AlreadyApplied`. It needs a commit table. Empty for none.
+  detail::Owned<std::string> idempotencyKey{};
 };
 
 namespace detail {

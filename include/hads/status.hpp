@@ -134,6 +134,13 @@ struct ClusterStatus {
   std::uint64_t failovers = 0;
 };
 
+/// Reads that went to the primary of a cluster that has replicas, by the reason.
+struct ReadsOnPrimary {
+  std::uint64_t behind = 0;      ///< A replica lacked a write that the read had to see.
+  std::uint64_t noPosition = 0;  ///< The servers report no log positions.
+  std::uint64_t noReplica = 0;   ///< No replica could serve, as when all are beyond `maxLag`.
+};
+
 struct Status {
   /// By name. A name stands twice while a replaced node is finishing its work.
   std::vector<NodeStatus> nodes;
@@ -165,6 +172,13 @@ struct Status {
 
   /// By name.
   std::vector<ClusterStatus> clusters{};
+  /// Reads that waited for a replica to apply a write.
+  std::uint64_t readsWaited = 0;
+  ReadsOnPrimary readsOnPrimary{};
+  /// Reads that a replica served although it could not be shown to have this data source's writes.
+  std::uint64_t readsUnproven = 0;
+  /// Acknowledged writes that a failover has lost.
+  std::uint64_t lostWrites = 0;
 };
 
 HADS_API std::string_view toString(NodeState state) noexcept;

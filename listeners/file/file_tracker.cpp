@@ -14,6 +14,9 @@ namespace {
 /// The keys whose values differ, apart from those that reach a running data source.
 std::string fixedSettingsThatDiffer(Settings before, Settings after) {
   before.config.pool = after.config.pool;
+  before.config.consistency = after.config.consistency;
+  before.config.maxLag = after.config.maxLag;
+  before.config.borrowFrom = after.config.borrowFrom;
   before.credentials = after.credentials;
   before.placeholders = after.placeholders;
   before.requireEnd = after.requireEnd;
@@ -25,6 +28,26 @@ std::string fixedSettingsThatDiffer(Settings before, Settings after) {
     if (first[i].text() != second[i].text())
       names += fmt::format("{}hads.{}", names.empty() ? "" : ", ", first[i].name);
   return names;
+}
+
+/// Sets `changed` if a key has another value than before, or has come or gone.
+template <class T>
+void noteChange(const Settings& before, const Settings& now, const char* key, T Config::* field,
+                std::optional<T>& changed) {
+  if (before.config.*field != now.config.*field ||
+      before.given.contains(key) != now.given.contains(key)) {
+    changed = now.config.*field;
+  }
+}
+
+/// What the program has set in code stays until the file's own value changes.
+RoutingChange routingChange(const Settings& before, const Settings& now) {
+  RoutingChange change;
+  noteChange(before, now, "consistency", &Config::consistency, change.consistency);
+  noteChange(before, now, "maxLag", &Config::maxLag, change.maxLag);
+  noteChange(before, now, "borrowFrom", &Config::borrowFrom, change.borrowFrom);
+  if (change.maxLag) change.requireKnownLag = now.given.contains("maxLag");
+  return change;
 }
 
 }  // namespace
@@ -52,6 +75,7 @@ FileTracker::FileTracker(FileSource source, std::string text, FileContent first)
 void FileTracker::begin(const FileReading& reading, PoolUpdater& updater) {
   problem_.clear();
   reported_.clear();
+  routingInForce_ = settingsInForce_;
   if (!good_) {
     good_ = parse(reading, updater);
     pin(good_->settings);
@@ -107,6 +131,8 @@ void FileTracker::publish(PoolUpdater& updater) {
     if (std::ranges::find(reported_, warning) == reported_.end())
       updater.report(Severity::warning, warning);
   reported_ = std::move(warnings);
+  updater.reconfigure(routingChange(routingInForce_, good_->settings));
+  routingInForce_ = good_->settings;
   // Turning to another listener needs a restart; until then the nodes stay.
   if (!good_->nodes.empty() || chosenListener(good_->settings) == nullptr)
     updater.replaceAll(nodesWithPoolSettings(*good_));
@@ -130,7 +156,7 @@ std::string FileTracker::noticeOfUnusedSettings(const Settings& now) const {
   if (poolInConfig_) return fmt::format("{}: a change to {} needs a restart", file, names);
   return fmt::format(
       "{}: {} would need Config::fromFile and a restart; a FileNodeListener alone "
-      "passes on nodes and pool settings",
+      "passes on nodes, pool settings, consistency, maxLag and borrowFrom",
       file, names);
 }
 

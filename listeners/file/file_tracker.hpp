@@ -48,6 +48,8 @@ class FileTracker {
   /// The pool settings that the data source has from the file. Unset if it has none.
   std::optional<Properties> poolInConfig_;
   Settings settingsInForce_;
+  /// The version whose `RoutingChange` the updater has had last.
+  Settings routingInForce_;
   std::optional<FileContent> good_;
   FileReading goodReading_;
   FileReading last_;

@@ -5,6 +5,7 @@ hads_sources += files(
   'local_file.cpp',
   'names.cpp',
   'plain_text.cpp',
+  'sha256.cpp',
   'text.cpp',
   'utf8.cpp',
   'wording.cpp',

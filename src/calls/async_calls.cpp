@@ -42,13 +42,12 @@ void endWait(Call& call) {
 
 }  // namespace
 
-void AsyncCalls::start(bool isWrite, std::unique_ptr<AsyncTask> task, KeptOptions options,
+void AsyncCalls::start(Call::Kind kind, std::unique_ptr<AsyncTask> task, KeptOptions options,
                        std::source_location where) {
   const auto call =
-      std::make_shared<AsyncCall>(context_, isWrite ? Call::Kind::write : Call::Kind::read,
-                                  std::move(task), std::move(options), where);
+      std::make_shared<AsyncCall>(context_, kind, std::move(task), std::move(options), where);
   call->call.startTrace();
-  if (isWrite) Call::noteNestedWrite();
+  if (kind == Call::Kind::write) Call::noteNestedWrite();
   admit(call);
 }
 
@@ -103,7 +102,7 @@ void AsyncCalls::admit(const AsyncCall::Pointer& call) {
   if (const std::stop_token& stop = call->call.options.stop; stop.stop_possible()) {
     call->onStop.emplace(stop, AsyncCall::OnStop{this, call.get()});
   }
-  call->call.beginsToWait();
+  if (call->call.step().kind == Step::Kind::borrow) call->call.beginsToWait();
   Lock lock{mutex_};
   refreshLimits(lock);
   if (!closed_ && timers_.size() < limits_.waiting) [[likely]] {
@@ -154,8 +153,12 @@ void AsyncCalls::goOn(const AsyncCall::Pointer& call) {
   }
   call->onStop.reset();
   call->completed = true;
+  complete(std::move(call->task), call->call.finish());
+}
+
+void AsyncCalls::complete(std::unique_ptr<AsyncTask> task, std::exception_ptr error) {
   try {
-    std::exchange(call->task, nullptr)->complete(call->call.finish());
+    task->complete(std::move(error));
   } catch (...) {
     context_.runtime->raise(
         Severity::error, EventKind::internalError, {},
@@ -315,6 +318,15 @@ void AsyncCalls::occupy(Lock& lock, const std::function<void()>& job) {
   if (closed_) lessOccupied_.notifyAll();
 }
 
+bool AsyncCalls::runStep(std::function<void()> step) {
+  const std::lock_guard closing{mutex_};
+  return !closed_ && context_.runtime->workers().postUrgent(
+                         [context = context_.shared_from_this(), job = std::move(step)] {
+                           Lock lock{context->async->mutex_};
+                           context->async->occupy(lock, job);
+                         });
+}
+
 std::size_t AsyncCalls::waiting() const {
   const std::lock_guard lock{mutex_};
   return timers_.size() + (away_.number != 0 ? 1 : 0);
@@ -332,6 +344,7 @@ void AsyncCalls::close() noexcept {
     closed_ = true;
   }
   failWaiting();
+  held_.close();
   if (!awaitRunning()) {
     abort_.request_stop();
     awaitRunning();

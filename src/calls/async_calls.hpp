@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "calls/held_connection.hpp"
 #include "calls/lane.hpp"
 #include "platform/waiting.hpp"
 
@@ -14,7 +15,7 @@ namespace hads::detail {
 
 /// The asynchronous shell of the call machine, for one data source. A call holds no thread while it
 /// waits: for `borrow` it is parked in a lane, and for `pause` on a timer. A worker runs it, alone
-/// or in a group of reads. Safe from any thread.
+/// or in a group. Safe from any thread.
 ///
 /// Pools wake a lane under their own lock, so nothing here calls a pool or the route table under
 /// this one.
@@ -25,7 +26,7 @@ class AsyncCalls {
   /// Whatever it starts keeps `context`, which owns it, alive.
   explicit AsyncCalls(CallContext& context) : context_{context} {}
 
-  void start(bool isWrite, std::unique_ptr<AsyncTask> task, KeptOptions options,
+  void start(Call::Kind kind, std::unique_ptr<AsyncTask> task, KeptOptions options,
              std::source_location where);
   /// Finishes a blocking read of one statement by way of a lane, so that it can join a group. The
   /// caller's thread keeps the call's deadline itself. Throws the call's error.
@@ -34,11 +35,17 @@ class AsyncCalls {
   bool hasBlockingReads(std::string_view target) const noexcept {
     return blockingReads_.at(bucketOf(target)).load(std::memory_order_relaxed) > 0;
   }
+  /// Has a worker run one step of a transaction or a stream. False once it is closed.
+  bool runStep(std::function<void()> step);
+  /// Calls `complete`, and reports what that throws.
+  void complete(std::unique_ptr<AsyncTask> task, std::exception_ptr error);
+  HeldConnections& held() noexcept { return held_; }
+
   /// Fails the calls that wait, and waits a bounded time for the others.
   void close() noexcept;
   std::size_t waiting() const;
 
-  // For a group of reads
+  // For a group
 
   /// Has a call wait for its next step, which another thread then takes.
   void park(const AsyncCall::Pointer& call);
@@ -47,6 +54,8 @@ class AsyncCalls {
   /// Completes the call on this thread if it has finished, and else parks it.
   void goOn(const AsyncCall::Pointer& call);
   void noteCosts(std::span<const StatementKey> statements, Duration each);
+  void noteLate(StatementKey statement);
+  void forgetCost(StatementKey statement);
   /// Fires when `close` loses patience.
   const std::stop_token& aborted() const noexcept { return aborted_; }
 
@@ -98,6 +107,7 @@ class AsyncCalls {
   void runAlone(const AsyncCall::Pointer& call, Slot& slot);
 
   CallContext& context_;
+  HeldConnections held_;
   std::stop_source abort_;
   const std::stop_token aborted_ = abort_.get_token();
 

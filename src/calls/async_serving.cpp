@@ -1,7 +1,7 @@
 // Finding connections for the calls in a lane, and running them.
 
 #include "calls/async_calls.hpp"
-#include "calls/read_group.hpp"
+#include "calls/group.hpp"
 
 namespace hads::detail {
 
@@ -109,8 +109,10 @@ bool AsyncCalls::tryServe(Lane& lane, Lock& lock) {
       slot->pool->putBack(*slot);
     } else if (turn.size() == 1) {
       runAlone(turn.front(), *slot);
+    } else if (turn.front()->call.kind == Call::Kind::write) {
+      writeTogether(context_, std::move(turn), *slot);
     } else {
-      runTogether(context_, std::move(turn), *slot);
+      readTogether(context_, std::move(turn), *slot);
     }
   });
   // A group may have parked its reads after `close` had given up on it.
@@ -145,18 +147,32 @@ void AsyncCalls::runAlone(const AsyncCall::Pointer& call, Slot& slot) {
     runner.run(slot);
     runner.stop = &own;
   }
-  call->alone = true;
+  // One that has only found its node behind has not run.
+  call->alone = call->alone || runner.machine().failure().error || !runner.machine().metLag();
+  if (runner.borrowed)
+    static_cast<HeldConnection*>(runner.work.callable)->take(std::move(runner.borrowed));
   if (node && runner.fitsGroup) {
     const TimePoint now = Clock::now();
-    const Duration cost = std::max(now - started - node->latency(), Duration{});
+    const Duration cost =
+        std::max(now - std::max(started, runner.checkedAt) - node->latency(), Duration{});
     const std::lock_guard lock{mutex_};
     if (cost >= context_.outliers->earliestLate()) {
       costs_.addLate(call->statement, now);
-    } else if (!runner.step().error) {
+    } else if (runner.step().kind == Step::Kind::finish && !runner.step().error) {
       costs_.add(call->statement, cost);
     }
   }
   goOn(call);
+}
+
+void AsyncCalls::noteLate(StatementKey statement) {
+  const std::lock_guard lock{mutex_};
+  costs_.addLate(statement, Clock::now());
+}
+
+void AsyncCalls::forgetCost(StatementKey statement) {
+  const std::lock_guard lock{mutex_};
+  costs_.forget(statement);
 }
 
 void AsyncCalls::noteCosts(std::span<const StatementKey> statements, Duration each) {

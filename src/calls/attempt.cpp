@@ -1,5 +1,6 @@
 #include "calls/attempt.hpp"
 
+#include "calls/work.hpp"
 #include "runtime/sleeper.hpp"
 
 namespace hads::detail {
@@ -54,15 +55,42 @@ void Attempt::run(event::Failed& failure) {
 
 void Attempt::runWork() {
   checkWrites(false);
-  session().limits().isolation = call.options.isolation;
+  if (call.options.isolation != Isolation::serverDefault)
+    session().limits().isolation = call.options.isolation;
+  if (call.marker) call.marker->begin(*this);
+  useSettings();
+  if (call.work.run == nullptr) return;
+  deadline = call.limit;
+  call.work.run(call.work.callable, connection);
+}
+
+void Attempt::explain(event::Failed& failure) {
+  failure.brokeLink = call.work.run != nullptr && classify(failure.error) == Failure::linkLost &&
+                      progress.statements > 0 && workBrokeLink();
+}
+
+void Attempt::useSettings(bool on) {
+  if (call.options.settings.empty()) [[likely]]
+    return;
+  session().useSettings(on ? std::span{call.options.settings} : std::span<const CallSetting>{});
 }
 
 void Attempt::checkWrites(bool mayWait) {
-  if (call.positions.empty()) [[likely]]
+  if (call.needs.areMetBy(ConnectionAccess::peekAt(connection))) [[likely]] {
+    call.accepts(Proof::fresh, *lender, nullptr);
     return;
+  }
   const Session::Guard guard{session()};
+  FreshnessCheck& check = check_.emplace(call.context, *lender, guard.link(), deadline);
+  if (check.knows(call.needs)) {
+    call.accepts(Proof::fresh, *lender, nullptr);
+    return;
+  }
+  // A function should not have to run twice on a healthy cluster, unless it has brought a token.
+  const bool goesAlong = mayWait && (statementsOf(call.work) || !call.needs.tokens.empty()) &&
+                         check.expects(call.needs);
   guard.statements().setPrelude({.check = this});
-  if (!mayWait) guard.statements().sendPrelude();
+  if (!goesAlong) guard.statements().sendPrelude();
 }
 
 /// A replica may be behind, and a slow statement would then have run for nothing.
@@ -73,19 +101,23 @@ bool Attempt::mayRisk(StatementKey statement) {
   return node && call.context.outliers->isQuick(*node, statement);
 }
 
-void Attempt::judge(ServerStatus server, Link& link) {
+void Attempt::judge(std::optional<ServerStatus> answer, Link& link) {
   const TimePoint started = Clock::now();
-  while (!hasWrites(server, link, *lender, call.positions,
-                    tokenFactsOf(*call.router().table().snapshot(), *lender))) {
+  for (FreshnessCheck* check = &check_.value();;) {  // NOLINT(bugprone-unchecked-optional-access)
+    const Proof proof =
+        answer ? check->judge(call.needs, std::move(*answer)) : check->prove(call.needs);
     const TimePoint now = Clock::now();
+    if (!answer) call.checkedAt = now;
+    if (call.accepts(proof, *lender, check)) return;
     // Work that has begun with a write of its own cannot run again elsewhere, so it waits here.
-    if (!call.nestedWrite || now >= call.machine().deadline()) {
+    if (answer || !call.nestedWrite || now >= call.machine().deadline()) {
       behind_ = true;
       const std::string& name = lender->host().nodeName;
-      throw ConnectionLost{"node " + name + " does not have the token's write yet", name};
+      throw ConnectionLost{"node " + name + " does not yet have a write that the call must see",
+                           name};
     }
     Sleeper{*stop}.sleepUntil(std::min(now + tokenPause(now - started), call.machine().deadline()));
-    server = link.ask(&DriverConnection::probe);
+    check = &check_.emplace(call.context, *lender, link, deadline);
   }
 }
 

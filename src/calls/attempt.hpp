@@ -24,14 +24,16 @@ class Attempt : public CallScope, private ServerCheck {
   Pool* lender;
 
  protected:
-  /// That of a borrow only checks its token.
+  /// That of a borrow makes the connection ready.
   virtual void runWork();
   /// Adds to what is known of a failure, while the connection is still lent.
-  virtual void explain(event::Failed& /*failure*/) {}
+  virtual void explain(event::Failed& failure);
 
   /// Makes sure that the server has the call's writes: at once, or along with the first statement.
   void checkWrites(bool mayWait);
 
+  /// Gives the session the call's settings, or takes them away for hads's own statements.
+  void useSettings(bool on = true);
   /// Fills in whether the node is silent, and whether another could serve.
   void noteSilence(LateWait& wait, const Node& node, TimePoint now) const;
   Advice advise(TimePoint now) noexcept override;
@@ -41,8 +43,9 @@ class Attempt : public CallScope, private ServerCheck {
 
  private:
   bool mayRisk(StatementKey statement) override;
-  void judge(ServerStatus server, Link& link) override;
+  void judge(std::optional<ServerStatus> answer, Link& link) override;
 
+  std::optional<FreshnessCheck> check_;
   bool linkWasDead_ = false;
   bool behind_ = false;
 };

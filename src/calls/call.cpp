@@ -56,14 +56,17 @@ Call::Call(CallContext& shared, Kind what, Work toRun, const Options& given,
       options{given},
       target{blocks ? shared.router->targetOf(given) : std::string_view{given.target}},
       where{line},
-      positions{positionsOf(given.after, what == Kind::read ? given.token : nullptr)},
+      needs{needsOfCall()},
       limit{std::min(given.timeout ? after(since, *given.timeout) : kNever,
                      blocks && innermost != nullptr ? innermost->limit : kNever)},
       machine_{machineTerms(blocks)} {
   router().fork().check();
-  if (kind == Kind::write && context.commitTable) marker = std::make_unique<CommitMarker>(*this);
-  if (kind == Kind::write && options.access == Access::read) {
-    failed(std::make_exception_ptr(UsageError{"a write cannot have Access::read"}));
+  if (context.commitTable && (kind == Kind::write || !options.idempotencyKey.empty()))
+    marker = std::make_unique<CommitMarker>(*this);
+  try {
+    checkOptions();
+  } catch (const UsageError&) {
+    failed(std::current_exception());
   }
   Call* const around = blocks ? innermost : nullptr;
   if (around == nullptr) [[likely]]
@@ -75,11 +78,24 @@ Call::Call(CallContext& shared, Kind what, Work toRun, const Options& given,
   stop = &eitherStop_->token;
 }
 
+void Call::checkOptions() const {
+  if (kind == Kind::write && options.access == Access::read)
+    throw UsageError{"a write cannot have Access::read"};
+  if (!options.settings.empty()) checkCallSettings(options.settings);
+  if (options.idempotencyKey.empty()) [[likely]]
+    return;
+  const bool begins =
+      kind == Kind::borrow && work.run != nullptr && options.access == Access::write;
+  if (kind != Kind::write && !begins) throw UsageError{"only a write can have an idempotencyKey"};
+  if (!context.commitTable)
+    throw UsageError{"an idempotencyKey needs a commit table: set commitTable"};
+}
+
 CallMachine::Terms Call::machineTerms(bool blocks) const noexcept {
   // Only the primary satisfies a token without a position.
   return {.kind = kind,
           .needsPrimary = kind == Kind::write || options.access == Access::write ||
-                          std::ranges::any_of(positions, &std::string::empty),
+                          std::ranges::any_of(needs.tokens, &std::string::empty),
           .nested = blocks && innermost != nullptr,
           .since = since,
           .limit = limit,
@@ -134,20 +150,6 @@ BorrowTerms Call::borrowTerms() const noexcept {
       .since = since};
 }
 
-std::optional<Duration> Call::usualTime(std::uint64_t key) const {
-  constexpr unsigned kFewestSamples = 4;
-  constexpr double kShareAllowedToBeSlower = 0.1;
-  const LatencyProfile profile = context.workTimes.find(key, since).profile;
-  return profile.samples() < kFewestSamples ? std::nullopt : profile.tail(kShareAllowedToBeSlower);
-}
-
-void Call::noteWorkTime(Duration took) noexcept {
-  const TimePoint now = Clock::now();
-  if (limit != kNever) context.workTimes.add(workKey, took, now);
-  if (wasCrowded_ && (limit == kNever || kindKey_ != workKey))
-    context.workTimes.add(kindKey_, took, now);
-}
-
 void Call::beginsToWait() {
   // Where calls have been crowded out lately, it does not first wait to find that out.
   if (!isNested() && context.crowdedUntil.load(std::memory_order_relaxed) <= since) return;
@@ -168,91 +170,16 @@ void Call::waited(bool gotConnection, bool contended) {
   advance(machine_.next(event, now));
 }
 
-Newcomer Call::asNewcomer(Duration waited) const {
-  Newcomer newcomer{kindKey_, kind == Kind::write, 0, waited, usualTime(kindKey_)};
-  // A function has the benefit of the doubt until its first statement.
-  if (kind == Kind::read && statementsOf(work) == nullptr && kindKey_ == workKey)
-    newcomer.usual = Duration{};
-  for (const Call* call = outer_; call != nullptr; call = call->outer_) {
-    newcomer.enclosedBy += &call->context == &context && call->attempt != nullptr ? 1 : 0;
-  }
-  return newcomer;
-}
-
-bool Call::noteFirstStatement(std::string_view sql) {
-  if (slot_ == nullptr) return true;
-  OccupantNote& note = slot_->record->holder;
-  if (statementsOf(work) == nullptr) {
-    kindKey_ = LatencyTable::combine(workKey, statementKeyOf(sql)) | 1U;
-    note.setWork(kindKey_);
-  }
-  Pool& principal = slot_->pool->principal();
-  if (&principal == slot_->pool || nestedWrite) [[likely]]
-    return true;
-  const Newcomer newcomer = asNewcomer(kCrowdedAfter);
-  if (std::optional<Crowd> crowd = principal.crowd(); crowd && newcomer.enclosedBy == 0) {
-    // It is not in its own way.
-    auto* const own = std::ranges::find(crowd->inOverflow, note.get());
-    if (own != crowd->inOverflow.end()) own->reset();
-    if (wouldClog(newcomer, *crowd, Clock::now())) {
-      overflow_ = {};
-      return false;
-    }
-  }
-  note.setIsUnknown(!newcomer.usual);
-  return true;
-}
-
-bool Call::lookAtCrowds(Duration waited) {
-  // Work that waits for another pool may yet go on, so a deadlock is certain only if all the
-  // connections are this thread's own.
-  constexpr Duration kDeadlockedAfter = std::chrono::milliseconds{800};
-  wasCrowded_ = true;
-  const Newcomer newcomer = asNewcomer(waited);
-  tellEnclosingCalls(true);
-
-  const RouteRequest wanted = request();
-  const auto snapshot = router().table().snapshot();
-  const auto scope = snapshot->scopeOf(wanted.target);
-  std::vector<Route::Entry> storage;
-  const auto entries = (scope ? routeOf(*snapshot, *scope, wanted, storage) : Route{}).entries;
-  const TimePoint now = Clock::now();
-  overflow_ = {};
-  bool deadlocked = newcomer.enclosedBy > 0 && !entries.empty();
-  for (const Route::Entry& entry : entries) {
-    const std::optional<Crowd> crowd = entry.pool->crowd();
-    // A nested call must not miss the overflow of a pool that fills up just now.
-    const Overflow here =
-        overflowFor(newcomer, crowd.value_or(Crowd{newcomer.enclosedBy > 0 ? 2 : 0}), now);
-    overflow_ = {here[0], here[1] && (overflow_[1] || &entry == entries.data())};
-    deadlocked = deadlocked && crowd && isDeadlocked(newcomer, *crowd, now) &&
-                 (waited >= kDeadlockedAfter || holdsAllOf(*entry.pool, *crowd));
-    // A pool that is not crowded will serve it soon.
-    if (!overflow_[0] && !deadlocked) break;
-  }
-  return deadlocked;
-}
-
-bool Call::holdsAllOf(const Pool& pool, const Crowd& crowd) const noexcept {
-  const Call* call = outer_;
-  while (call != nullptr && (call->attempt == nullptr || call->attempt->lender != &pool))
-    call = call->outer_;
-  return call != nullptr && crowd.maxActive == 1;
-}
-
-void Call::tellEnclosingCalls(bool waits) const noexcept {
-  for (const Call* call = outer_; call != nullptr; call = call->outer_) {
-    if (call->attempt != nullptr && call->slot_ != nullptr)
-      call->slot_->record->holder.setWaitsForNested(waits);
-  }
-}
-
 std::optional<Connection> Call::lend(Slot& slot) {
   Pool& pool = *slot.pool;
   BorrowTerms terms = borrowTerms();
   if (kind != Kind::borrow) {
     slot_ = &slot;
     slot.record->holder.set(slot.peek().loans(), {kindKey_, kind == Kind::write, coarseNow()});
+  } else if (work.run != nullptr) {
+    // So that a coroutine which holds a transaction can still get a read into the overflow.
+    slot.record->holder.set(slot.peek().loans(), {workKeyOf(work, where) | 1U,
+                                                  options.access == Access::write, coarseNow()});
   }
   if (!pool.mustValidate(slot)) [[likely]]
     return pool.lend(slot, terms);
@@ -291,7 +218,7 @@ void Call::run(Slot& slot) {
     if (kind == Kind::read) attemptRead(*this, *connection, pool, failure);
     if (kind == Kind::write) attemptWrite(*this, *connection, pool, failure);
     if (kind == Kind::borrow) {
-      if (needsSlowBorrow(options)) Attempt{*this, *connection, pool}.run(failure);
+      Attempt{*this, *connection, pool}.run(failure);
       borrowed = std::make_unique<Connection>(std::move(*connection));
     }
     succeeded();
@@ -311,7 +238,7 @@ void Call::failed(event::Failed failure) {
     return;
   }
   if (failure.behind && failure.node && !nestedWrite) {
-    advance(machine_.next(event::Behind{*failure.node, primaryAnswers()}, now));
+    advance(machine_.next(describeLag(*failure.node), now));
     return;
   }
   FailedAttempt& facts = failure.attempt;
@@ -424,6 +351,12 @@ Step Call::lookAtProbes() {
 std::exception_ptr Call::expiryError(Step::Cause cause) const {
   try {
     if (cause == Step::Cause::behind) {
+      if (search_ && search_->lastProof != Proof::lacksToken) {
+        throw Unavailable{fmt::format(
+            "no node that could serve the call could be shown in time to have {}; with "
+            "Consistency::eventual it would not wait",
+            needs.demand.latest ? "the primary's latest write" : "this data source's writes")};
+      }
       throw Unavailable{"no node that could serve the call had the token's write in time"};
     }
     if (cause == Step::Cause::unanswered) {
@@ -458,6 +391,13 @@ std::exception_ptr Call::finalError() const {
       nodeOf(error)});
 }
 
+void reportUnknownOutcome(CallContext& context, std::source_location where,
+                          const std::exception_ptr& error) {
+  ++context.counters.unknownOutcomes;
+  context.runtime->raise(Severity::warning, EventKind::outcomeUnknown, nodeOf(error),
+                         describeUnknownOutcome(where, describe(error)));
+}
+
 std::exception_ptr Call::finish() noexcept {
   std::exception_ptr error;
   if (step_.error) [[unlikely]] {
@@ -468,7 +408,7 @@ std::exception_ptr Call::finish() noexcept {
     }
     const Failure failure = isNestedFailure(step_.error) ? Failure::other : classify(error);
     if (failure == Failure::unavailable) ++context.counters.unavailable;
-    if (failure == Failure::outcomeUnknown) ++context.counters.unknownOutcomes;
+    if (failure == Failure::outcomeUnknown) reportUnknownOutcome(context, where, error);
     if (outer_ != nullptr) outer_->nestedFailure_ = error;
   }
   trace.end(error);
@@ -480,10 +420,15 @@ std::exception_ptr Call::finish() noexcept {
 
 StatementKey groupKeyOf(const Call& call) noexcept {
   const Statements* const statements = statementsOf(call.work);
+  if (statements == nullptr || statements->isList || call.kind == Call::Kind::borrow ||
+      call.options.isolation != Isolation::serverDefault) {
+    return 0;
+  }
+  const StatementKey key = statementKeyOf(statements->list.front().text());
   // Without hedging, nothing could take a read out from behind a slow one.
-  const bool may = call.kind == Call::Kind::read && statements != nullptr && !statements->isList &&
-                   call.context.hedging && call.options.hedge && !needsSlowBorrow(call.options);
-  return may ? statementKeyOf(statements->list.front().text()) : 0;
+  if (call.kind == Call::Kind::read) return call.context.hedging && call.options.hedge ? key : 0;
+  // A write cannot be taken back out, so a timeout would leave its outcome unknown for nothing.
+  return !call.marker && call.limit == kNever && call.needs.tokens.empty() ? key ^ 2U : 0;
 }
 
 }  // namespace hads::detail

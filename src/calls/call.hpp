@@ -9,6 +9,7 @@
 
 #include "calls/call_context.hpp"
 #include "calls/commit_marker.hpp"
+#include "calls/freshness_check.hpp"
 #include "calls/machine.hpp"
 #include "calls/token_check.hpp"
 #include "calls/work.hpp"
@@ -110,6 +111,10 @@ class Call {
   void returned(bool wasSent) { advance(machine_.next(event::Returned{wasSent}, Clock::now())); }
   /// Adds what the call knows to what its attempt does.
   void failed(event::Failed failure);
+  // Freshness (call_freshness.cpp)
+  /// Whether it may run on a connection of that pool. If not, it must fail as `behind`.
+  bool accepts(Proof proof, const Pool& lender, const FreshnessCheck* check);
+
   /// Records how long the work takes, for shedding and for the overflow.
   void noteWorkTime(Duration took) noexcept;
   bool notesWorkTime() const noexcept { return limit != kNever || wasCrowded_; }
@@ -126,7 +131,7 @@ class Call {
   /// Its own copy, because the work may begin or end a `TargetScope`.
   const OwnedText target;
   const std::source_location where;
-  const Positions positions;
+  const Needs needs;
   /// Tells its kind of work from others. Zero for a borrow.
   const std::uint64_t workKey = kind == Kind::borrow ? 0 : workKeyOf(work, where) | 1U;
   const TimePoint since = Clock::now();
@@ -146,6 +151,8 @@ class Call {
   bool usedUpInput = false;
   /// The work is one statement, which its connection could have sent in a group.
   bool fitsGroup = false;
+  /// When it last ended a wait for a replica, which is no part of what its work costs.
+  TimePoint checkedAt{};
   /// How often a hedge has made the work run again.
   int reruns = 0;
   /// The nodes that it has left without a hedge, and how long it had waited on each.
@@ -161,7 +168,24 @@ class Call {
     std::shared_ptr<Node> node;
   };
 
+  /// What it has found while it looks for a node that has its writes.
+  struct Search {
+    TimePoint since = Clock::now();
+    Proof lastProof = Proof::behind;
+    /// Of the replica that is furthest ahead in this round, and whether that is the last one.
+    std::string furthest{};
+    bool isFurthest = true;
+  };
+
+  Needs needsOfCall() const;
+  /// Throws `UsageError`.
+  void checkOptions() const;
+  bool mayDoWithoutWrites() const;
+  event::Behind describeLag(NodeIndex node) const;
+  void countReadOnPrimary(const Pool& lender);
+
   CallMachine::Terms machineTerms(bool blocks) const noexcept;
+  // Overflow and shedding (call_crowds.cpp)
   /// Sets `overflow_`. True if it is deadlocked.
   bool lookAtCrowds(Duration waited);
   bool holdsAllOf(const Pool& pool, const Crowd& crowd) const noexcept;
@@ -197,10 +221,15 @@ class Call {
 
   Call* outer_ = nullptr;
   std::unique_ptr<EitherStop> eitherStop_;
+  std::unique_ptr<Search> search_;
   std::exception_ptr nestedFailure_;
 };
 
-/// Zero unless the call is a read of one statement whose options let it join a group.
+/// Counts it, and raises its event.
+void reportUnknownOutcome(CallContext& context, std::source_location where,
+                          const std::exception_ptr& error);
+
+/// Zero unless the call is one statement whose options let it join a group.
 StatementKey groupKeyOf(const Call& call) noexcept;
 
 }  // namespace hads::detail

@@ -72,6 +72,9 @@ Status CallContext::status() const {
   status.hedges = counters.hedges;
   status.hedgesWon = counters.hedgesWon;
   status.hedgesRefused = counters.hedgesRefused;
+  status.readsWaited = counters.readsWaited;
+  status.readsOnPrimary = {counters.behind, counters.noPosition, counters.noReplica};
+  status.readsUnproven = counters.readsUnproven;
   status.asyncWaiting = async->waiting();
   status.eventsDropped = runtime->events().leftOut();
   return status;

@@ -54,6 +54,11 @@ class CallContext : public std::enable_shared_from_this<CallContext> {
     std::atomic<std::uint64_t> hedges{0};
     std::atomic<std::uint64_t> hedgesWon{0};
     std::atomic<std::uint64_t> hedgesRefused{0};
+    std::atomic<std::uint64_t> readsWaited{0};
+    std::atomic<std::uint64_t> behind{0};
+    std::atomic<std::uint64_t> noPosition{0};
+    std::atomic<std::uint64_t> noReplica{0};
+    std::atomic<std::uint64_t> readsUnproven{0};
   };
   alignas(64) Counters counters;
 

@@ -42,8 +42,8 @@ Slot* awaitSlot(Call& call, const Pool* chosen) {
 
 /// Another thread may send a read's statement only if neither the work nor the selector could tell.
 bool mayJoinGroup(const Call& call) {
-  return groupKeyOf(call) != 0 && !call.isNested() && !Workers::isCurrent() &&
-         call.router().table().snapshot()->selection().ignoresThread;
+  return call.kind == Call::Kind::read && groupKeyOf(call) != 0 && !call.isNested() &&
+         !Workers::isCurrent() && call.router().table().snapshot()->selection().ignoresThread;
 }
 
 bool isFullAndGroups(const Pool* pool) {
@@ -127,25 +127,30 @@ std::optional<Connection> tryBorrow(CallContext& context, const Options& options
   const Router& router = *context.router;
   Pool* chosen = nullptr;
   if (!needsSlowBorrow(options)) {
-    if (Slot* slot = router.claim(router.targetOf(options), options.access, chosen)) {
+    if (Slot* slot = router.claim(router.targetOf(options), options.access, chosen, true)) {
       return slot->lend(slot, options.access == Access::read, where);
     }
   }
   refuseTokenOutput(options);
   Call call{context, Call::Kind::borrow, {}, options, where, true};
-  RouteRequest request = call.request();
-  request.preferred = chosen;
-  RoutedBorrow idle{router, request, call.borrowTerms()};
-  std::optional<Connection> connection = idle.takeIdle();
-  if (!connection || !needsSlowBorrow(options)) return connection;
-  event::Failed failure;
-  try {
-    Attempt{call, *connection, *idle.lender()}.run(failure);
-  } catch (const ConnectionLost&) {
-    if (failure.behind) return std::nullopt;
-    throw;
+  if (call.step().kind == Step::Kind::finish) std::rethrow_exception(call.finish());
+  // It goes from node to node as long as they are behind, and ends where it would wait.
+  while (call.step().kind == Step::Kind::borrow) {
+    RouteRequest request = call.request();
+    request.preferred = std::exchange(chosen, nullptr);
+    RoutedBorrow idle{router, request, call.borrowTerms()};
+    std::optional<Connection> connection = idle.takeIdle();
+    if (!connection) break;
+    event::Failed failure;
+    try {
+      Attempt{call, *connection, idle.lender()->principal()}.run(failure);
+      return connection;
+    } catch (const ConnectionLost&) {
+      if (!failure.behind) throw;
+    }
+    call.failed(std::move(failure));
   }
-  return connection;
+  return std::nullopt;
 }
 
 }  // namespace hads::detail

@@ -17,8 +17,10 @@ void runWrite(CallContext& context, Work work, const Options& options, std::sour
 
 /// Whether the options ask for more than the fast path of a borrow can do.
 inline bool needsSlowBorrow(const Options& options) noexcept {
-  return options.after != nullptr || options.token != nullptr ||
-         options.isolation != Isolation::serverDefault;
+  return &options != &kNoOptions &&
+         (options.after != nullptr || options.token != nullptr ||
+          options.isolation != Isolation::serverDefault || options.consistency ||
+          !options.settings.empty() || !options.idempotencyKey.empty());
 }
 
 /// Throws `UsageError` if a borrow is asked for a token.

@@ -49,7 +49,7 @@ bool CommitMarker::begin(Attempt& attempt) {
   wasInSyncGroup_ = wasInSyncGroup_ || inSyncGroup_;
   if (inDoubt_ && wasInSyncGroup_) fence(connection);
   // Once in doubt it is kept, in case the server that lacked it was not the true primary.
-  if (!wasInDoubt_) marker_ = CommitTable::newMarker();
+  if (!wasInDoubt_) marker_ = CommitTable::newMarker(call_.options.idempotencyKey);
   auto insertion = beginAndInsert(connection);
   if (insertion == CommitTable::Insertion::noTable) insertion = createTable(attempt);
   if (insertion == CommitTable::Insertion::duplicate) {
@@ -57,13 +57,27 @@ bool CommitMarker::begin(Attempt& attempt) {
     return false;
   }
   if (inDoubt_) settleAsNotApplied();
+  if (!call_.options.idempotencyKey.empty()) claimKey(attempt);
   return true;
+}
+
+bool CommitMarker::mayGoAlong() const noexcept {
+  return !wasInDoubt_ && call_.options.idempotencyKey.empty();
+}
+
+void CommitMarker::claimKey(Attempt& attempt) {
+  attempt.deadline = call_.limit;
+  if (table_.claimKey(attempt.connection, marker_)) return;
+  // The caller will go on as if it had made that write.
+  guardOf(attempt.connection).link().reportPossibleCommit();
+  throw AlreadyApplied{"a write with this idempotencyKey has been applied already",
+                       attempt.lender->host().nodeName};
 }
 
 ExchangeStep CommitMarker::newInsert(const Pool& lender) {
   inSyncGroup_ = isInSyncGroup(call_, lender);
   wasInSyncGroup_ = wasInSyncGroup_ || inSyncGroup_;
-  marker_ = CommitTable::newMarker();
+  marker_ = CommitTable::newMarker(call_.options.idempotencyKey);
   return insertStep();
 }
 

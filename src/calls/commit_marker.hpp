@@ -19,10 +19,13 @@ class CommitMarker {
 
   /// Begins the transaction, with the marker as its first statement. False if that shows a lost
   /// COMMIT to have been applied: the transaction then only confirms it, and the work must not run.
+  /// Throws `AlreadyApplied`.
   bool begin(Attempt& attempt);
   /// The marker's insert, for a prelude. It lasts until the next call.
-  /// Requires that no COMMIT has been in doubt.
+  /// Requires `mayGoAlong`.
   ExchangeStep newInsert(const Pool& lender);
+  /// Whether nothing has to be known of the marker before the work runs.
+  bool mayGoAlong() const noexcept;
   bool wasInDoubt() const noexcept { return wasInDoubt_; }
   void committed() { settle("it was applied, so its first result stands"); }
   /// `error` is the COMMIT's `OutcomeUnknown`. `wasInserted` is false if the marker's insert was
@@ -42,6 +45,7 @@ class CommitMarker {
   bool inSyncGroup() const noexcept { return inSyncGroup_; }
 
  private:
+  void claimKey(Attempt& attempt);
   void fence(Connection& connection);
   ExchangeStep insertStep();
   CommitTable::Insertion beginAndInsert(Connection& connection);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
+#include "base/sha256.hpp"
 #include "platform/clock.hpp"
 #include "platform/random.hpp"
 
@@ -18,6 +20,31 @@ std::string markerStamp(Duration ago) {
   return fmt::format("{:013}", std::max<std::int64_t>(milliseconds, 0));
 }
 
+constexpr std::size_t kStampSize = 13;
+constexpr std::size_t kHashSize = 20;
+constexpr std::size_t kKeyedMarkerSize = 40;
+
+/// Five bits in each character, of one case, since a collation may ignore the case.
+std::string toLetters(std::span<const std::uint32_t> words, std::size_t count) {
+  constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuv";
+  std::string text;
+  for (std::size_t i = 0; i < count; ++i) text += kDigits[words[i / 5] >> (27 - i % 5 * 5) & 31U];
+  return text;
+}
+
+/// It sorts behind every marker, so that no release prunes it as one.
+std::string keyRowOf(std::string_view marker) {
+  return fmt::format("k{}", marker.substr(kStampSize, kHashSize));
+}
+
+/// The seconds since 2020, which fit the table's integer until 2088.
+std::int64_t secondsOf(std::string_view stamp) {
+  constexpr std::int64_t kStartOf2020 = 1'577'836'800;
+  std::int64_t milliseconds = 0;
+  std::from_chars(stamp.data(), stamp.data() + kStampSize, milliseconds);
+  return milliseconds / 1000 - kStartOf2020;
+}
+
 }  // namespace
 
 CommitTable::CommitTable(const std::string& name, Duration retention)
@@ -25,11 +52,27 @@ CommitTable::CommitTable(const std::string& name, Duration retention)
       insertSql_{fmt::format("INSERT INTO {} (id) VALUES (?)", name)},
       retention_{retention} {}
 
-CommitTable::Marker CommitTable::newMarker() {
+CommitTable::Marker CommitTable::newMarker(std::string_view key) {
   std::array<std::uint32_t, 3> random{};
   fillWithRandom(std::as_writable_bytes(std::span{random}));
+  if (!key.empty()) {
+    return {markerStamp({}) + toLetters(sha256(key), kHashSize) +
+                toLetters(random, kKeyedMarkerSize - kStampSize - kHashSize),
+            Clock::now()};
+  }
   return {fmt::format("{}{:08x}{:08x}{:08x}", markerStamp({}), random[0], random[1], random[2]),
           Clock::now()};
+}
+
+bool CommitTable::claimKey(Connection& connection, const Marker& marker) const {
+  try {
+    connection.execute(fmt::format("INSERT INTO {} (id, confirmations) VALUES (?, ?)", name_),
+                       keyRowOf(marker.id), secondsOf(marker.id));
+    return true;
+  } catch (const SqlError& error) {
+    if (error.kind() != SqlErrorKind::uniqueViolation) throw;
+    return false;
+  }
 }
 
 bool CommitTable::confirm(Connection& connection, const Marker& marker) const {
@@ -78,6 +121,20 @@ void CommitTable::pruningEnded(std::uint64_t node) {
   pruneAt_[node] = coarseNow() + std::min<Duration>(retention_ / 10, std::chrono::minutes{1});
 }
 
+/// Deletes the rows of the keys whose markers sort before `before`.
+void CommitTable::pruneKeys(Connection& connection, const std::string& before) const {
+  std::vector<std::string> rows;
+  for (const Row& row :
+       connection.query(fmt::format("SELECT id FROM {} WHERE id < ?", name_), before)) {
+    const auto marker = row.get<std::string>(0);
+    if (marker.size() == kKeyedMarkerSize) rows.push_back(keyRowOf(marker));
+  }
+  if (rows.empty()) return;
+  // Another process may have pruned one a moment ago, and a new write have taken its key.
+  connection.execute(fmt::format("DELETE FROM {} WHERE id IN (?) AND confirmations <= ?", name_),
+                     List{rows}, secondsOf(before));
+}
+
 bool CommitTable::prunePart(Connection& connection, SqlDialect dialect) const {
   constexpr int kRowsInAPart = 2000;
   const std::string expiredBefore = markerStamp(retention_);
@@ -89,6 +146,7 @@ bool CommitTable::prunePart(Connection& connection, SqlDialect dialect) const {
                     kRowsInAPart),
         expiredBefore);
   }
+  pruneKeys(connection, partEnd.value_or(expiredBefore));
   const std::uint64_t deleted = connection.execute(
       fmt::format("DELETE FROM {} WHERE id < ?", name_), partEnd.value_or(expiredBefore));
   connection.commit();

@@ -25,7 +25,11 @@ class CommitTable {
   /// `name` has been checked to be an identifier.
   CommitTable(const std::string& name, Duration retention);
 
-  static Marker newMarker();
+  /// The marker of a write that has a key holds the key's hash, so that pruning finds its row.
+  static Marker newMarker(std::string_view key);
+  /// Inserts the row of the marker's key. It waits, as any insert would, while another transaction
+  /// holds that row. False if the row is there.
+  bool claimKey(Connection& connection, const Marker& marker) const;
   /// It takes a marker's id.
   const std::string& insertSql() const noexcept { return insertSql_; }
   /// Changes a marker that is there, so that the commit which follows waits for the replicas that
@@ -45,6 +49,8 @@ class CommitTable {
   bool prunePart(Connection& connection, SqlDialect dialect) const;
 
  private:
+  void pruneKeys(Connection& connection, const std::string& before) const;
+
   const std::string name_;
   const std::string insertSql_;
   const Duration retention_;

@@ -167,7 +167,6 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
   const NodeRanks* const ranks = snapshot->ranksOf(*other->pool());
   // The primary takes the replicas' reads only within the budget.
   refundable_ = refundable_ && ranks != nullptr && isReplica(*ranks);
-  const TokenFacts facts = tokenFactsOf(*snapshot, *other->pool());
   const auto trace =
       std::make_shared<Trace>(attempt_.trace, SpanInfo{SpanKind::hedge, other->name()});
   if (copy_) {
@@ -176,13 +175,13 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
     failedOn_ = lateCopy_->node()->pool().get();
   }
   copiedAt_ = now;
-  copy_ = ReadCopy::start(*call_.context.runtime, *read_,
+  copy_ = ReadCopy::start(call_.context, *read_,
                           {.node = std::move(other),
                            .where = call_.where,
                            .deadline = call_.limit,
                            .timeout = read_->timeout,
-                           .positions = call_.positions,
-                           .facts = facts,
+                           .needs = call_.needs,
+                           .settings = call_.options.settings,
                            .whenEnded = [held = std::move(permit), trace](const ReadCopy& copy) {
                              trace->end(copy.error());
                            }});

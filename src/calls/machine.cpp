@@ -34,7 +34,8 @@ Step CallMachine::borrow(TimePoint now) {
   wait_ = Wait::nothing;
   route_.avoided.clear();
   if (!route_.primary || onlyPrimary_) {
-    if (behind_ && patience_ > Duration{}) route_.avoided.push_back(*behind_);
+    route_.avoided = lagging_;
+    if (behind_ && patience_ > Duration{} && lagging_.empty()) route_.avoided.push_back(*behind_);
     route_.avoided.insert(route_.avoided.end(), failedOn_.begin(), failedOn_.end());
   }
   // Do not wait long for another node: the one that was behind may catch up first.
@@ -104,17 +105,30 @@ Step CallMachine::next(const event::Paused& /*paused*/, TimePoint now) {
   return ends ? expire(now) : borrow(now);
 }
 
-// Finding a node that has the call's writes: a replica, then the primary, a pause, and so on
+// Finding a node that has the call's writes: replicas, then the primary, a pause, and so on
 
 Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   if (!route_.primary || onlyPrimary_) behind_ = behind.node;
   metLag_ = true;
   patience_ = std::max(patience_, kFirstPatience);
   route_.preferred.reset();
-  return askNextForWrites(behind.primaryAnswers, now);
+  settles_ = false;
+  if (behind.isFurthest) furthest_ = behind.node;
+  if (behind.othersLeft && !route_.primary) {
+    lagging_.push_back(behind.node);
+    return borrow(now);
+  }
+  if (!behind.mayDoWithout) return askNextForWrites(behind.primaryAnswers, now);
+  lagging_.push_back(behind.node);
+  std::erase(lagging_, furthest_);
+  settles_ = true;
+  patience_ = {};
+  route_.primary = onlyPrimary_;
+  return borrow(now);
 }
 
 Step CallMachine::askNextForWrites(bool primaryAnswers, TimePoint now) {
+  lagging_.clear();
   if (!route_.primary && primaryAnswers) {
     route_.primary = true;
     return borrow(now);
@@ -164,6 +178,8 @@ void CallMachine::learnFromFailure() {
   }
   const bool wasSeeking = std::exchange(patience_, {}) > Duration{};
   if (wasSeeking) route_.primary = onlyPrimary_;
+  lagging_.clear();
+  settles_ = false;
   route_.preferred.reset();
   if (failure_.node && !attempt.isWrite) {
     std::erase(failedOn_, *failure_.node);

@@ -73,6 +73,12 @@ struct Succeeded {};
 struct Behind {
   NodeIndex node = 0;
   bool primaryAnswers = false;
+  /// Another replica is worth asking first.
+  bool othersLeft = false;
+  /// No primary answers, and the call may then do with the replica that is furthest ahead.
+  bool mayDoWithout = false;
+  /// No node that it has asked in this round is further ahead.
+  bool isFurthest = true;
 };
 
 /// The call needs another connection, through no fault of its own or of the node's: this one
@@ -207,6 +213,10 @@ class CallMachine {
   bool hasLostLink() const noexcept { return timesOf(Failure::linkLost) > 0; }
   /// Whether some node has been behind, so that the next is likely to be.
   bool metLag() const noexcept { return metLag_; }
+  /// The replicas that have been behind since the last pause.
+  const std::vector<NodeIndex>& lagging() const noexcept { return lagging_; }
+  /// It has asked them all, and takes the one that is furthest ahead.
+  bool settles() const noexcept { return settles_; }
 
  private:
   /// Why the call is pausing or probing.
@@ -243,6 +253,9 @@ class CallMachine {
   std::optional<NodeIndex> behind_;
   Duration patience_{};
   bool metLag_ = false;
+  bool settles_ = false;
+  NodeIndex furthest_ = 0;
+  std::vector<NodeIndex> lagging_;
 
   event::Failed failure_;
   std::array<int, static_cast<std::size_t>(Failure::other) + 1> times_{};

@@ -22,6 +22,7 @@ class ReadAttempt final : public Attempt {
                            .mayJoinGroup(statementsOf(call.work)->list.front().text());
     }
     checkWrites(!inTransaction && !call.machine().metLag());
+    useSettings();
     if (inTransaction) guardOf(connection).begin({options.isolation, true});
 
     call.work.run(call.work.callable, connection);
@@ -35,8 +36,9 @@ class ReadAttempt final : public Attempt {
     session().endWorkLevel();
 
     blameEarlierNodes();
-    if (options.token != nullptr)
-      advanceToken(call.router(), call.target, connection, *lender, *options.token);
+    if (options.token == nullptr) return;
+    if (auto seen = tokenOfReads(call.router(), call.target, connection, *lender))
+      *options.token = std::move(*seen);
   }
 
   void firstStatement(std::string_view sql) override {

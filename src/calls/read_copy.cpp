@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <vector>
 
+#include "calls/call_context.hpp"
 #include "pool/borrow.hpp"
 
 namespace hads::detail {
 
-ReadCopy::ReadCopy(const RepeatableRead& read, Terms terms)
-    : terms_{std::move(terms)}, statements_(read.steps.size()) {
+ReadCopy::ReadCopy(CallContext& context, const RepeatableRead& read, Terms terms)
+    : context_{context.shared_from_this()},
+      terms_{std::move(terms)},
+      statements_(read.steps.size()) {
   for (std::size_t i = 0; i < statements_.size(); ++i) {
     statements_[i].sql = read.steps[i].sql;
     for (const Value& value : read.steps[i].values) statements_[i].values.add(value);
@@ -18,9 +21,10 @@ ReadCopy::ReadCopy(const RepeatableRead& read, Terms terms)
   stop = &stopToken_;
 }
 
-std::shared_ptr<ReadCopy> ReadCopy::start(Runtime& runtime, const RepeatableRead& read,
+std::shared_ptr<ReadCopy> ReadCopy::start(CallContext& context, const RepeatableRead& read,
                                           Terms terms) {
-  auto copy = std::make_shared<ReadCopy>(read, std::move(terms));
+  Runtime& runtime = *context.runtime;
+  auto copy = std::make_shared<ReadCopy>(context, read, std::move(terms));
   const auto job = [copy, closing = runtime.stopping()] { copy->run(closing); };
   // Once the runtime has stopped, it gives up at once.
   if (!runtime.post(job)) job();
@@ -57,9 +61,12 @@ bool ReadCopy::borrowAndSend() {
   ConnectionAccess::setScope(*connection_, this);
   connection_->setTimeout(terms_.timeout);
   State waiting = State::waiting;
+  if (!terms_.settings.empty())
+    ConnectionAccess::sessionOf(*connection_).useSettings(terms_.settings);
   const Session::Guard session = guardOf(*connection_);
   if (!state_.compare_exchange_strong(waiting, State::running) ||
-      !hasWrites(session.link(), pool, terms_.positions, terms_.facts)) {
+      FreshnessCheck{*context_, pool, session.link(), deadline}.prove(terms_.needs) !=
+          Proof::fresh) {
     return false;
   }
 

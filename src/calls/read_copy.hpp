@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <string>
 
-#include "calls/token_check.hpp"
+#include "calls/freshness_check.hpp"
 #include "runtime/runtime.hpp"
 
 namespace hads::detail {
@@ -25,15 +25,16 @@ class ReadCopy final : public CallScope, public std::enable_shared_from_this<Rea
     TimePoint deadline = kNever;
     Duration timeout{};
     /// The writes that the node must have.
-    Positions positions{};
-    TokenFacts facts{};
+    Needs needs{};
+    std::vector<CallSetting> settings{};
     /// Runs on the worker once the state is final, and is then destroyed.
     std::function<void(const ReadCopy&)> whenEnded{};
   };
 
   /// Use `start`.
-  ReadCopy(const RepeatableRead& read, Terms terms);
-  static std::shared_ptr<ReadCopy> start(Runtime& runtime, const RepeatableRead& read, Terms terms);
+  ReadCopy(CallContext& context, const RepeatableRead& read, Terms terms);
+  static std::shared_ptr<ReadCopy> start(CallContext& context, const RepeatableRead& read,
+                                         Terms terms);
 
   const std::shared_ptr<Node>& node() const noexcept { return terms_.node; }
   State state() const noexcept { return state_; }
@@ -64,6 +65,7 @@ class ReadCopy final : public CallScope, public std::enable_shared_from_this<Rea
   bool borrowAndSend();
   Advice advise(TimePoint now) noexcept override;
 
+  const std::shared_ptr<CallContext> context_;
   Terms terms_;
   std::vector<Statement> statements_;
   std::stop_source stopping_;

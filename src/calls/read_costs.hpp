@@ -46,6 +46,9 @@ class ReadCosts {
     if (entry.debt > 2 * kQuickRunsForLate) entry.aloneUntil = now + kAloneAfterLateRun;
   }
 
+  /// It goes alone until a run by itself shows that it need not.
+  void forget(StatementKey statement) noexcept { entries_.erase(statement); }
+
  private:
   struct Entry {
     Duration cost;

@@ -46,7 +46,7 @@ std::string visiblePosition(Link& link, const Pool& pool, const TokenFacts& fact
   if (showsUnflushedCommits(pool, facts)) {
     if (std::string end = link.ask(&DriverConnection::commitPosition); !end.empty()) return end;
   }
-  return link.ask(&DriverConnection::probe).position;
+  return link.ask(&DriverConnection::progress).position;
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ TokenFacts tokenFactsOf(const Snapshot& snapshot, const Pool& pool) noexcept {
 
 bool hasWrites(Link& link, const Pool& pool, const Positions& positions, const TokenFacts& facts) {
   return positions.empty() ||
-         hasWrites(link.ask(&DriverConnection::probe), link, pool, positions, facts);
+         hasWrites(link.ask(&DriverConnection::progress), link, pool, positions, facts);
 }
 
 bool hasWrites(ServerStatus server, Link& link, const Pool& pool, const Positions& positions,
@@ -89,8 +89,16 @@ bool hasWrites(ServerStatus server, Link& link, const Pool& pool, const Position
   return !server.position.empty() && hasAll();
 }
 
-void advanceToken(const Router& router, std::string_view target, Connection& connection,
-                  const Pool& pool, WriteToken& token) {
+WriteToken tokenOfCommit(const std::optional<std::string>& position, Link& link) {
+  try {
+    return tokenFor(position ? *position : link.ask(&DriverConnection::commitPosition));
+  } catch (...) {
+    return tokenFor("");
+  }
+}
+
+std::optional<WriteToken> tokenOfReads(const Router& router, std::string_view target,
+                                       Connection& connection, const Pool& pool) {
   const auto snapshot = router.table().snapshot();
   std::string seen;
   try {
@@ -105,7 +113,7 @@ void advanceToken(const Router& router, std::string_view target, Connection& con
   // Where there is none, such a token would fail every read.
   const auto scope = snapshot->scopeOf(target);
   const bool hasPrimary = scope && !snapshot->route(*scope, Access::write).entries.empty();
-  if (!seen.empty() || hasPrimary) token = tokenFor(seen);
+  return !seen.empty() || hasPrimary ? std::optional{tokenFor(seen)} : std::nullopt;
 }
 
 }  // namespace hads::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,8 +33,12 @@ bool hasWrites(Link& link, const Pool& pool, const Positions& positions, const T
 bool hasWrites(ServerStatus server, Link& link, const Pool& pool, const Positions& positions,
                const TokenFacts& facts);
 
-/// After a read on `connection`: makes `token` stand for all that the read may have seen.
-void advanceToken(const Router& router, std::string_view target, Connection& connection,
-                  const Pool& pool, WriteToken& token);
+/// After a commit, which nothing may fail any more. `position` is what its exchange has told.
+WriteToken tokenOfCommit(const std::optional<std::string>& position, Link& link);
+
+/// After reads on `connection`: a token for all that they may have seen. Nothing if their old ones
+/// must do.
+std::optional<WriteToken> tokenOfReads(const Router& router, std::string_view target,
+                                       Connection& connection, const Pool& pool);
 
 }  // namespace hads::detail

@@ -36,11 +36,12 @@ void offerAsTrial(const Call& call, const RepeatableRead& read) noexcept {
     };
     const Duration limit = outliers->trialLimit(reference);
     // The rest of the time is for opening a connection.
-    ReadCopy::start(*call.context.runtime, read,
+    ReadCopy::start(call.context, read,
                     {.node = outlier,
                      .where = call.where,
                      .deadline = now + 4 * limit,
                      .timeout = limit,
+                     .settings = call.options.settings,
                      .whenEnded = judge});
   } catch (...) {
     if (outlier) outliers->trialEnded(*outlier, false);

@@ -1,7 +1,6 @@
 // One run of a `write`: one transaction on the primary.
 
 #include "calls/attempt.hpp"
-#include "calls/write_token.hpp"
 
 namespace hads::detail {
 namespace {
@@ -26,8 +25,10 @@ class WriteAttempt final : public Attempt {
     } catch (...) {
       markerInserted_ = !session().preludeFailure();
       rollBack();
-      if (marker_ != nullptr && isFinal(std::current_exception()))
+      if (marker_ != nullptr && isFinal(std::current_exception())) {
+        if (marker_->unsettled() != nullptr) useSettings(false);
         marker_->shutOutEarlierRun(connection);
+      }
       throw;
     }
     // The statements may have waited for long, so the look before them does not cover the commit.
@@ -37,8 +38,12 @@ class WriteAttempt final : public Attempt {
     }
     call.mayHaveCommitted();
     if (marker_ != nullptr) marker_->committed();
+    if (Workers::isCurrent() && groupKeyOf(call) != 0) {
+      call.fitsGroup =
+          guardOf(connection).statements().mayJoinGroup(statements_->list.front().text());
+    }
     if (call.options.token != nullptr) {
-      *call.options.token = tokenFor(ending.position ? *ending.position : positionAfterCommit());
+      *call.options.token = tokenOfCommit(ending.position, guardOf(connection).link());
     }
     if (marker_ == nullptr || !node_) return;
     if (!node_->hasCommitTable) node_->hasCommitTable = true;
@@ -82,7 +87,8 @@ class WriteAttempt final : public Attempt {
 
   /// False if the work has been committed already, and only that commit's confirmation is left.
   bool begin(bool markerMayWait) {
-    if (marker_ == nullptr || (markerMayWait && !marker_->wasInDoubt())) {
+    if (marker_ == nullptr || (markerMayWait && marker_->mayGoAlong())) {
+      useSettings();
       Prelude prelude{.begin = TransactionOptions{call.options.isolation}};
       if (marker_ != nullptr) prelude.statement = marker_->newInsert(*lender);
       guardOf(connection).statements().setPrelude(prelude);
@@ -91,7 +97,10 @@ class WriteAttempt final : public Attempt {
     // The lost transaction may still be open, and hold the marker's lock.
     if (marker_->inDoubt() != nullptr) deadline = call.machine().deadline();
     const bool settles = marker_->wasInDoubt();
+    // A search path or a role of the call's must not lead to another commit table.
+    useSettings(false);
     if (!marker_->begin(*this)) return false;
+    useSettings();
     deadline = call.limit;
     if (settles && (call.nestedWrite || progress.usedUpInput)) {
       throw ConnectionLost{"its COMMIT was lost, and was not applied", lender->host().nodeName};
@@ -107,15 +116,6 @@ class WriteAttempt final : public Attempt {
     }
     stage_ = withStatements ? Stage::committingWithStatements : Stage::committing;
     committingSince_ = Clock::now();
-  }
-
-  /// The write has committed, so nothing may fail it any more.
-  std::string positionAfterCommit() noexcept {
-    try {
-      return guardOf(connection).link().ask(&DriverConnection::commitPosition);
-    } catch (...) {
-      return {};
-    }
   }
 
   /// Frees the locks before the caller hears of the failure. If it cannot, the pool does.

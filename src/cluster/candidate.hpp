@@ -10,7 +10,7 @@ namespace hads::detail {
 struct Candidate {
   std::string_view name;
   Role role = Role::automatic;
-  TimePoint addedAt;
+  TimePoint addedAt{};
   const Observation* seen = nullptr;
   bool drained = false;
 

@@ -33,12 +33,6 @@ bool routesAlike(const Observation& one, const Observation& other) {
 
 }  // namespace
 
-std::optional<bool> withinLimit(const Lag& lag, Duration maxLag) {
-  if (maxLag == Duration::zero()) return true;
-  if (!lag.value) return std::nullopt;
-  return *lag.value <= maxLag;
-}
-
 std::string_view whyExcluded(WriteRole role) noexcept {
   if (role == WriteRole::stale) return "it is writable, but a later primary has replaced it";
   if (role == WriteRole::foreign) {
@@ -67,13 +61,8 @@ bool ClusterState::learn(const Member& node, Observation seen, std::string block
   reportFitness(node, seen);
   facts.seen = std::move(seen);
   facts.blocked = std::move(blocked);
-  if (lag && lag->term == term_.number) {
-    news =
-        news || withinLimit(lag->lag, settings_.maxLag) != withinLimit(facts.lag, settings_.maxLag);
-    reportLag(node, lag->lag);
-    facts.lag = std::move(lag->lag);
-    facts.lagTerm = lag->term;
-  }
+  if (lag && lag->term == term_.number) news = learnLag(node, std::move(*lag)) || news;
+
   if (term_.nodeId == node.id && facts.seen.server && facts.seen.server->writable) {
     // A copy, since other threads are measuring lag against the old one.
     auto longer = std::make_shared<LogHistory>(*term_.history);
@@ -116,16 +105,24 @@ void ClusterState::reportFitness(const Member& node, const Observation& seen) {
   }
 }
 
-void ClusterState::reportLag(const Member& node, const Lag& lag) {
-  const NodeFacts& facts = *node.facts;
-  if (term_.number == 0 || !facts.isReplica() || isUnfit(facts.seen)) return;
-  const std::optional<bool> fresh = withinLimit(lag, settings_.maxLag);
-  const bool first = facts.lagTerm != term_.number;
-  if (first ? fresh == true : fresh == withinLimit(facts.lag, settings_.maxLag)) return;
+bool ClusterState::learnLag(const Member& node, MeasuredLag measured) {
+  NodeFacts& facts = *node.facts;
+  // A replica that has stopped does not become fresh by a failover, or by turning probes away.
+  if (!measured.lag.value && facts.seen.server && !facts.seen.server->position.empty()) {
+    measured.lag.atLeast =
+        std::max(measured.lag.atLeast, facts.lag.value.value_or(facts.lag.atLeast));
+  }
+  facts.lag = std::move(measured.lag);
+  const std::optional<bool> fresh = settings_.lagLimit.allows(facts.lag);
+  const bool changed = std::exchange(facts.withinLimit, fresh) != fresh;
+  const bool first = std::exchange(facts.lagTerm, measured.term) != measured.term;
+  const bool reports = first ? fresh != true : changed;
+  if (!reports || term_.number == 0 || !facts.isReplica() || isUnfit(facts.seen)) return changed;
   raise(fresh == true ? Severity::info : Severity::warning, EventKind::replicaLag, node.name,
-        lag.value ? fmt::format("{} behind the primary, {} maxLag", describe(*lag.value),
-                                fresh == true ? "within" : "so it gets no reads: that is over")
-                  : "its lag is unknown, so reads prefer the primary: " + lag.whyUnknown);
+        fresh ? fmt::format("{} behind the primary, {} maxLag", describe(facts.lag),
+                            *fresh ? "within" : "so it gets no reads: that is over")
+              : "its lag is unknown, so reads prefer the primary: " + facts.lag.whyUnknown);
+  return changed;
 }
 
 std::vector<std::size_t> ClusterState::elect(std::span<const Member> members, TimePoint now) {

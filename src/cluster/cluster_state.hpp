@@ -26,6 +26,8 @@ struct NodeFacts {
   Lag lag{.whyUnknown = "not measured yet"};
   /// The number of the term whose primary `lag` was measured against.
   std::uint64_t lagTerm = 0;
+  /// What the limit made of `lag` then.
+  std::optional<bool> withinLimit{};
   /// Why it is an outlier. Empty if it is none.
   std::string outlier{};
   std::uint64_t timesOutlier = 0;
@@ -61,8 +63,7 @@ class ClusterState {
  public:
   struct Settings {
     bool multiPrimary = false;
-    /// Zero for no limit.
-    Duration maxLag{};
+    LagLimit lagLimit{};
     Duration probeInterval{};
   };
   struct Member {
@@ -80,6 +81,8 @@ class ClusterState {
   };
 
   explicit ClusterState(const Settings& settings);
+
+  void setSettings(const Settings& settings) noexcept { settings_ = settings; }
 
   /// Takes in a node's latest observation. True if an election is due, or routes would change.
   bool learn(const Member& node, Observation seen, std::string blocked,
@@ -105,7 +108,8 @@ class ClusterState {
   bool outdated(const ServerStatus& server) const { return election_.outdated(server); }
 
  private:
-  void reportLag(const Member& node, const Lag& lag);
+  /// True if routes would change.
+  bool learnLag(const Member& node, MeasuredLag measured);
   /// True if routes would change.
   bool checkFollowing(const Member& node);
   void reportFitness(const Member& node, const Observation& seen);
@@ -128,9 +132,6 @@ class ClusterState {
   std::uint64_t failovers_ = 0;
   std::vector<Event> events_;
 };
-
-/// Whether a lag is within the limit. Nothing if that is not known.
-std::optional<bool> withinLimit(const Lag& lag, Duration maxLag);
 
 /// Why a node in that role gets no traffic but by name. Empty for the other roles.
 std::string_view whyExcluded(WriteRole role) noexcept;

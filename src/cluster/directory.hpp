@@ -30,6 +30,8 @@ struct Listing {
   Isolation isolation = Isolation::serverDefault;
   /// For one of the hosts of a URL, the name of the node that has the URL. Otherwise empty.
   std::string owner{};
+  /// What its URL asks for.
+  std::optional<BorrowFrom> borrowFrom{};
 };
 
 /// The listed nodes, and what each target means. It never changes.

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace hads::detail {
-namespace {
 
 std::string whyNoPosition(const ServerStatus& server) {
   return server.whyNoPosition.empty() ? "the database reports no log position"
                                       : server.whyNoPosition;
 }
-
-}  // namespace
 
 void LogHistory::add(const ServerStatus& primary, TimePoint when) {
   if (when <= lastHeard_) return;
@@ -45,12 +44,16 @@ Lag LogHistory::lagOf(const ServerStatus& replica, TimePoint when, const Driver&
     return reach == Reach::reached || reach == Reach::probablyReached;
   });
   if (missing == samples_.end()) return {.value = Duration::zero()};
-  if (missing == samples_.begin()) {
-    return {.whyUnknown = "it has not reached the first position that was seen on the primary"};
-  }
   // Nothing newer is written while the primary is gone, so the lag stops growing.
   const TimePoint until = std::min(when, after(lastHeard_, probeInterval_));
-  return {.value = std::max(until - missing->firstSeen, Duration::zero())};
+  const Duration lag = std::max(until - missing->firstSeen, Duration::zero());
+  if (missing != samples_.begin()) return {.value = lag};
+  return {.whyUnknown = "it has not reached the first position that was seen on the primary",
+          .atLeast = lag};
+}
+
+std::string describe(const Lag& lag) {
+  return lag.value ? describe(*lag.value) : "at least " + describe(lag.atLeast);
 }
 
 }  // namespace hads::detail

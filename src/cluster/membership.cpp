@@ -39,9 +39,7 @@ Membership::Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topolog
       hooks_{config.hooks},
       health_{config.health},
       prefix_{config.prefix},
-      allowsEmpty_{config.allowEmptyPoolWhenUpdate} {
-  health_.probeInterval = probeIntervalFor(config);
-}
+      allowsEmpty_{config.allowEmptyPoolWhenUpdate} {}
 
 void Membership::addFixed(const std::vector<NodeConfig>& nodes, std::vector<Child> children) {
   std::vector<Wanted> wanted;
@@ -129,6 +127,8 @@ void Membership::replaceAll(const std::vector<NodeConfig>& nodes) {
   }
   change(std::move(wanted), [&](std::string_view name) { return !named.contains(name); });
 }
+
+void Membership::reconfigure(const RoutingChange& change) { topology_->reconfigure(change); }
 
 void Membership::report(Severity severity, std::string message) {
   runtime_->raise(severity, EventKind::configuration, {}, std::move(message));
@@ -301,8 +301,9 @@ std::shared_ptr<Node> Membership::openNode(const Wanted& wanted) const {
 Listing Membership::listingFor(std::shared_ptr<Node> node, const Wanted& wanted) const {
   const NodeConfig& config = wanted.config;
   const Isolation isolation = node->pool()->host().settings.isolation;
-  return {std::move(node), config.group,   config.weight, config.priority, config.role,
-          !hadNodes_,      config.cluster, isolation,     wanted.owner};
+  return {
+      std::move(node), config.group,   config.weight, config.priority, config.role,
+      !hadNodes_,      config.cluster, isolation,     wanted.owner,    wanted.checked.borrowFrom};
 }
 
 void Membership::finish(std::unique_lock<std::mutex>& lock, const PendingWork& pending) {

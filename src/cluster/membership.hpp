@@ -40,6 +40,7 @@ class Membership final : public PoolUpdater {
 
   void apply(const std::vector<NodeEvent>& events) override;
   void replaceAll(const std::vector<NodeConfig>& nodes) override;
+  void reconfigure(const RoutingChange& change) override;
   void report(Severity severity, std::string message) override;
   bool answers(std::string_view name) const override;
   bool allowsEmpty() const noexcept override { return allowsEmpty_; }
@@ -97,7 +98,7 @@ class Membership final : public PoolUpdater {
   const std::shared_ptr<OutlierDetector> outliers_;
   const Check check_;
   const Hooks hooks_;
-  HealthConfig health_;
+  const HealthConfig health_;
   const std::string prefix_;
   const bool allowsEmpty_;
 

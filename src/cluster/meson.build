@@ -7,6 +7,8 @@ hads_sources += files(
   'lag.cpp',
   'lineage.cpp',
   'link_watches.cpp',
+  'lost_writes.cpp',
+  'marks.cpp',
   'membership.cpp',
   'monitor.cpp',
   'node.cpp',
@@ -17,7 +19,9 @@ hads_sources += files(
   'probe_demand.cpp',
   'probe_waiter.cpp',
   'ranking.cpp',
+  'read_index.cpp',
   'stand_in.cpp',
   'topology.cpp',
   'topology_report.cpp',
+  'topology_roles.cpp',
 )

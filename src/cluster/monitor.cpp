@@ -78,6 +78,10 @@ void Monitor::probeNow() {
   step([this](TimePoint now) { health_.wantProbe(now); });
 }
 
+void Monitor::probeBy(TimePoint when) {
+  step([&](TimePoint /*now*/) { health_.wantProbe(when); });
+}
+
 void Monitor::probeSoon() {
   step([this](TimePoint now) { health_.demandProbe(now); });
 }

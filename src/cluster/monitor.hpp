@@ -45,6 +45,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   void stop() noexcept;
 
   void probeNow();
+  void probeBy(TimePoint when);
   /// However often it is called, probes keep `NodeHealth::kDemandGap` apart.
   void probeSoon();
   /// Finds out, at most once a second, whether the address has moved to another server.

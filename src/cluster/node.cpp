@@ -1,6 +1,7 @@
 #include "cluster/node.hpp"
 
 #include "base/unique_number.hpp"
+#include "cluster/marks.hpp"
 #include "cluster/outlier_detector.hpp"
 #include "cluster/topology.hpp"
 
@@ -41,6 +42,30 @@ void Node::setReplica(bool replica) noexcept {
   if (!released_) host.isReplica = replica && host.dialect != SqlDialect::sqlite;
 }
 
+void Node::setStanding(Standing standing, std::shared_ptr<Marks> marks) noexcept {
+  if (released_) return;
+  pool_->host().standing = standing;
+  pool_->host().reportsCommits = true;
+  const std::lock_guard lock{marksMutex_};
+  marks_ = std::move(marks);
+}
+
+std::shared_ptr<Marks> Node::marks() const {
+  const std::lock_guard lock{marksMutex_};
+  return marks_;
+}
+
+void Node::committed(const CommitReport& report) noexcept {
+  const auto marks = this->marks();
+  if (!marks) return;
+  if (!pool_->host().isReplica) [[likely]] {
+    marks->add(report, !replacedAsPrimary);
+  } else if (marks->term() != 0) {
+    // Most likely nothing was written. But it may have been promoted a moment ago.
+    marks->add({}, false);
+  }
+}
+
 void Node::gatePool() {
   const std::lock_guard lock{gateMutex_};
   if (gate_ == Gate::released) return;
@@ -60,6 +85,8 @@ void Node::release() noexcept {
   if (std::exchange(gate_, Gate::released) == Gate::released) return;
   // A pool that lives on is no longer told of a promotion.
   if (!pool_->closed()) pool_->host().isReplica = false;
+  pool_->host().standing = Standing::alone;
+  pool_->host().reportsCommits = false;
   pool_->resume();
   pool_->host().detach();
 }

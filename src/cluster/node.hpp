@@ -14,6 +14,7 @@
 
 namespace hads::detail {
 
+class Marks;
 class OutlierDetector;
 class Topology;
 
@@ -51,6 +52,11 @@ class Node final : public TrafficObserver,
   void checkLogins();
   /// As `SessionHost::isReplica`. It does nothing once the node is released.
   void setReplica(bool replica) noexcept;
+  /// As `SessionHost::standing`, and the marks of its cluster. The same holds for this.
+  void setStanding(Standing standing, std::shared_ptr<Marks> marks) noexcept;
+  /// Null until it is listed.
+  std::shared_ptr<Marks> marks() const;
+  void committed(const CommitReport& report) noexcept override;
   /// Pauses or resumes the pool, by the node's health and by `drained`.
   void gatePool();
   /// Stops probing, and lets go of the pool, which it leaves running unless that is closed.
@@ -103,6 +109,8 @@ class Node final : public TrafficObserver,
   mutable std::atomic<int> inUse_{0};
   mutable std::atomic<TimePoint> countedAt_{};
 
+  mutable std::mutex marksMutex_;
+  std::shared_ptr<Marks> marks_;
   /// Keeps a pause and a resume from overtaking each other.
   std::mutex gateMutex_;
   enum class Gate { untouched, open, shut, released } gate_ = Gate::untouched;

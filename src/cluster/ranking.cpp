@@ -23,11 +23,11 @@ Rank rankForAny(const Listing& listing, const NodeFacts& facts, bool startingUp)
   return rank;
 }
 
-Rank rankForRead(Rank rank, Role role, const NodeFacts& facts, Duration maxLag) {
+Rank rankForRead(Rank rank, Role role, const NodeFacts& facts, const LagLimit& limit) {
   if (role == Role::primary && !facts.isReplica()) {
     rank.fit = Rank::writable;
   } else if (facts.seen.verdict.state != NodeState::starting) {
-    const std::optional<bool> fresh = withinLimit(facts.lag, maxLag);
+    const std::optional<bool> fresh = limit.allows(facts.lag);
     if (fresh == false) return {};
     if (!fresh) rank.fit = Rank::lagUnknown;
   }
@@ -48,7 +48,7 @@ NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
   const auto& server = facts.seen.server;
   if (facts.awaitsVerdict || (server && !server->whyUnfit.empty()))
     any.health = std::max(any.health, Rank::doubted);
-  const Rank read = rankForRead(any, roleOf(listing, facts), facts, circumstances.maxLag);
+  const Rank read = rankForRead(any, roleOf(listing, facts), facts, circumstances.lagLimit);
   return {.ranks = {any, read, write},
           .weight = 1.0 * std::max(listing.weight, 1) * facts.seen.verdict.rampStep,
           .onlyByName = !whyExcluded(facts).empty() || isUnfit(facts.seen) ||
@@ -56,6 +56,14 @@ NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
           .refusesSerializable = server && server->refusesSerializable,
           .multiPrimary = circumstances.multiPrimary,
           .inSyncGroup = server && !server->syncGroup.empty()};
+}
+
+bool isCopy(const Listing& listing, const NodeFacts& facts, bool multiPrimary) {
+  // One that holds other data will never have the writes, and serves only a call that names it.
+  if (!whyExcluded(facts).empty()) return false;
+  const auto& server = facts.seen.server;
+  return listing.role == Role::replica || facts.isReplica() ||
+         (server && (!server->syncGroup.empty() || (multiPrimary && server->replication.active)));
 }
 
 Role roleOf(const Listing& listing, const NodeFacts& facts) {

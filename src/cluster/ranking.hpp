@@ -6,6 +6,7 @@
 
 #include "cluster/cluster_state.hpp"
 #include "cluster/directory.hpp"
+#include "session/server_progress.hpp"
 
 namespace hads::detail {
 
@@ -51,14 +52,18 @@ struct NodeRanks {
   bool inSyncGroup = false;
   /// A node that is starting may yet show that this one is the wrong one for a call.
   bool provisional = false;
+  Standing standing = Standing::alone;
+  /// It takes the writes, or will once the other nodes have confirmed that.
+  bool leads = false;
+  /// No node leads, and a probe that is on its way may show this one to.
+  bool mayLead = false;
 
   const Rank& of(Access access) const noexcept { return ranks[static_cast<std::size_t>(access)]; }
 };
 
 /// What is the same for every node when ranks are worked out.
 struct Circumstances {
-  /// Zero for no limit.
-  Duration maxLag{};
+  LagLimit lagLimit{};
   /// The data source has only just started, and the first node to answer may not be the best.
   bool startingUp = false;
   bool multiPrimary = false;
@@ -66,6 +71,9 @@ struct Circumstances {
 
 NodeRanks ranksOf(const Listing& listing, const NodeFacts& facts, bool drained,
                   const Circumstances& circumstances);
+
+/// Whether it takes writes from another node, so that it may lack some.
+bool isCopy(const Listing& listing, const NodeFacts& facts, bool multiPrimary);
 
 /// As configured, else as its server last said. A member of a synchronous group that was not chosen
 /// for the writes counts as a replica.

@@ -22,18 +22,42 @@ Lag lagOf(const Observation& seen, const LogHistory& history, const Driver& driv
 
 }  // namespace
 
-Duration probeIntervalFor(const Config& config) {
-  if (config.maxLag == Duration::zero()) return config.health.probeInterval;
-  return std::min(config.health.probeInterval, std::max(config.maxLag / 2, NodeHealth::kDemandGap));
-}
-
 Topology::Topology(std::shared_ptr<Runtime> runtime, std::shared_ptr<TopologyObserver> observer,
                    const Config& config)
     : runtime_{std::move(runtime)},
       observer_{std::move(observer)},
-      settings_{config.multiPrimary, config.maxLag, probeIntervalFor(config)},
+      probeInterval_{config.health.probeInterval},
       defaultMaxWait_{config.pool.maxWait},
-      startUpGrace_{config.health.suspectAfter} {}
+      startUpGrace_{config.health.suspectAfter},
+      settings_{config.multiPrimary} {
+  apply({config.consistency, config.maxLag, config.requireKnownLag, config.borrowFrom});
+}
+
+void Topology::apply(const RoutingChange& change) {
+  if (change.consistency) freshness_->consistency = *change.consistency;
+  borrowFrom_ = change.borrowFrom.value_or(borrowFrom_);
+  LagLimit& limit = settings_.lagLimit;
+  limit.most = change.maxLag.value_or(limit.most);
+  if (change.maxLag || change.requireKnownLag) {
+    limit.requiresKnownLag =
+        change.requireKnownLag.value_or(false) || limit.most != Config::kDefaultMaxLag;
+  }
+  // Short enough to notice in time that a replica has passed the limit.
+  settings_.probeInterval =
+      limit.most == Duration::zero() || !limit.requiresKnownLag
+          ? probeInterval_
+          : std::min(probeInterval_, std::max(limit.most / 2, NodeHealth::kDemandGap));
+  for (auto& entry : clusters_) entry.second.setSettings(settings_);
+}
+
+void Topology::reconfigure(const RoutingChange& change) {
+  Change published{*this};
+  apply(change);
+  published.publish = change.maxLag || change.requireKnownLag || change.borrowFrom;
+  if (!change.maxLag) return;
+  for (const Listing& listing : directory_->listings())
+    published.toProbeSoon.push_back(listing.node);
+}
 
 Topology::Change::~Change() {
   std::shared_ptr<const void> lastView;
@@ -50,6 +74,7 @@ Topology::Change::~Change() {
   }
   lock_.unlock();
   topology_.changed_.notifyAll();
+  for (const auto& job : afterwards) job();
   for (const auto& node : toGate) node->gatePool();
   for (const auto& node : toProbe) node->monitor().probeNow();
   for (const auto& node : toProbeSoon) node->monitor().probeSoon();
@@ -103,12 +128,23 @@ void Topology::learn(Node& node, Observation observation, std::string blocked) {
 
   Change change{*this};
   const TimePoint checkedBefore = node.facts.seen.checkedAt;
+  const TimePoint answeredBefore = node.facts.seen.answeredAt;
+  const std::uint64_t sequenceBefore = node.facts.seen.sequence;
   ClusterState& cluster = stateOf(node.facts.cluster);
   if (cluster.learn({node.id(), node.name(), &node.facts}, std::move(observation),
                     std::move(blocked), std::move(lag))) {
     publishSoon();
   }
   raiseEventsOf(cluster);
+  const Observation& seen = node.facts.seen;
+  if (seen.sequence != sequenceBefore && seen.answeredAt > answeredBefore) {
+    showProbeToMarks(change, node);
+    if (settings_.probeInterval < probeInterval_) {
+      change.afterwards.emplace_back([&node, due = seen.answeredAt + settings_.probeInterval] {
+        node.monitor().probeBy(due);
+      });
+    }
+  }
   if (node.facts.awaitsVerdict) {
     change.toProbeSoon.push_back(node.shared_from_this());
     if (const Listing* leader = directory_->findNode(cluster.term().nodeName))
@@ -143,11 +179,12 @@ StandIn Topology::judgeStandIn(Node& node, const Observation& other, FollowCheck
   const bool replica = node.facts.isReplica();
   const Observation primary = cluster.primary();
   const Term term = cluster.term();
+  const ClusterState::Settings settings = settings_;
   lock.unlock();
   if (!probed || !other.server) return {};
   const ServerStatus& server = *other.server;
-  if (!replica) return {whyNoWriter(server, *probed, settings_.multiPrimary)};
-  const bool hasPrimary = primary.server && !settings_.multiPrimary;
+  if (!replica) return {whyNoWriter(server, *probed, settings.multiPrimary)};
+  const bool hasPrimary = primary.server && !settings.multiPrimary;
   StandIn verdict{whyNoReader(server, *probed, hasPrimary ? &*primary.server : nullptr)};
   if (!verdict.whyNot.empty() || (server.writable && !server.replication.active)) return verdict;
 
@@ -157,10 +194,10 @@ StandIn Topology::judgeStandIn(Node& node, const Observation& other, FollowCheck
       primary.server && !primary.server->position.empty() && !probed->position.empty();
   if (!follow.whyDiverged().empty() || follow.unproven()) {
     verdict.whyNot = "does not follow the primary";
-  } else if (!withinLimit(lag, settings_.maxLag).value_or(!measurable)) {
-    verdict.whyNot =
-        lag.value ? fmt::format("is {} behind the primary, over maxLag", describe(*lag.value))
-                  : "has an unknown lag: " + lag.whyUnknown;
+  } else if (!settings.lagLimit.allows(lag).value_or(!measurable)) {
+    verdict.whyNot = settings.lagLimit.allows(lag)
+                         ? fmt::format("is {} behind the primary, over maxLag", describe(lag))
+                         : "has an unknown lag: " + lag.whyUnknown;
   }
   verdict.lag = lag;
   return verdict;
@@ -216,6 +253,10 @@ std::vector<std::shared_ptr<Node>> Topology::close() {
   for (const auto& entry : leaving_) nodes.push_back(entry.second.node);
   leaving_.clear();
   directory_ = std::make_shared<Directory>();
+  for (const auto& entry : marks_) {
+    entry.second->readIndex().setWriters({});
+    change.afterwards.emplace_back([marks = entry.second] { marks->readIndex().closeIfIdle(); });
+  }
   change.publish = true;
   return nodes;
 }
@@ -273,10 +314,10 @@ std::shared_ptr<const TopologyView> Topology::makeView(Change& change) {
     if (server && stateOf(node.facts.cluster).outdated(*server)) node.replacedAsPrimary = true;
   }
 
-  const Circumstances circumstances{settings_.maxLag, now < startUpEnds_, settings_.multiPrimary};
+  const Circumstances circumstances{settings_.lagLimit, now < startUpEnds_, settings_.multiPrimary};
   if (circumstances.startingUp) publishAt(startUpEnds_);
-  auto view =
-      std::make_shared<TopologyView>(TopologyView{.directory = directory_, .closed = closed_});
+  auto view = std::make_shared<TopologyView>(
+      TopologyView{.directory = directory_, .closed = closed_, .borrowFrom = borrowFrom_});
   view->ranks.reserve(directory_->listings().size());
   if (directory_->listings().empty()) view->maxWait = defaultMaxWait_;
   for (const Listing& listing : directory_->listings()) {
@@ -286,31 +327,14 @@ std::shared_ptr<const TopologyView> Topology::makeView(Change& change) {
     view->maxWait = std::max(view->maxWait, node.pool()->host().settings.maxWait);
     noteRefusedIsolation(listing);
   }
-  for (const auto& [name, scope] : directory_->clusters()) markProvisional(*view, name, scope, now);
+  for (const auto& [name, scope] : directory_->clusters()) {
+    markProvisional(*view, name, scope, now);
+    markLeaders(*view, name, scope, now);
+    tellMarks(change, *view, name, scope);
+  }
   view->databases = Databases{*directory_};
   noteMixedDatabases(view->databases);
   return view;
-}
-
-void Topology::markProvisional(TopologyView& view, std::string_view cluster, Directory::Scope scope,
-                               TimePoint now) {
-  const auto members = directory_->members(scope);
-  TimePoint awaitedUntil = TimePoint::min();
-  for (const std::uint32_t member : members) {
-    const Listing& listing = directory_->listings()[member];
-    const Observation& seen = listing.node->facts.seen;
-    if (listing.fromStart && seen.verdict.state == NodeState::starting && seen.lastError.empty())
-      awaitedUntil = std::max(awaitedUntil, listing.node->addedAt() + Election::kStartingGrace);
-  }
-  if (now >= awaitedUntil) return;
-  const bool mayBeMixed = nameSeveralDatabases(*directory_, scope);
-  if (mayBeMixed) publishAt(awaitedUntil);
-  // Only beside a primary does a replica show that it belongs to another cluster.
-  const bool mayBeForeign = now < startUpEnds_ && stateOf(cluster).term().number == 0;
-  for (const std::uint32_t member : members) {
-    view.ranks[member].provisional =
-        mayBeMixed || (mayBeForeign && directory_->listings()[member].node->facts.isReplica());
-  }
 }
 
 void Topology::noteMixedDatabases(const Databases& databases) {

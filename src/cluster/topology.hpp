@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "cluster/databases.hpp"
+#include "cluster/marks.hpp"
 #include "cluster/node.hpp"
 #include "cluster/ranking.hpp"
 #include "platform/waiting.hpp"
@@ -24,6 +26,7 @@ struct TopologyView {
   Duration maxWait{};
   bool closed = false;
   Databases databases{};
+  BorrowFrom borrowFrom = BorrowFrom::preferPrimary;
 };
 
 /// Whoever routes by the topology. It is called under the topology's lock, so in order.
@@ -53,6 +56,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   void forget(const Node& node);
   void drain(std::string_view name, bool force);
   void resume(std::string_view name);
+  void reconfigure(const RoutingChange& change);
   /// These two are published in a moment, together with others, or by `refresh`.
   void learn(Node& node, Observation observation, std::string blocked);
   void setOutlier(Node& node, std::string reason);
@@ -69,6 +73,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
 
   // Questions (topology_report.cpp)
 
+  const Freshness& freshness() const noexcept { return *freshness_; }
   bool awaitProbes(TimePoint until);
   /// Has the node probed now, and waits for the verdict, for `until` or for a stop request.
   void awaitProbe(Node& node, TimePoint until, const std::stop_token& stop);
@@ -103,6 +108,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
     std::vector<std::shared_ptr<Node>> toProbe;
     std::vector<std::shared_ptr<Node>> toProbeSoon;
     std::vector<std::shared_ptr<Node>> toGate;
+    std::vector<std::function<void()>> afterwards;
 
    private:
     Topology& topology_;
@@ -110,6 +116,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   };
 
   // These run under the lock.
+  void apply(const RoutingChange& change);
 
   ClusterState& stateOf(std::string_view cluster);
   void raiseEventsOf(ClusterState& cluster);
@@ -119,6 +126,15 @@ class Topology : public std::enable_shared_from_this<Topology> {
   void elect(Change& change, std::string_view cluster, Directory::Scope scope, TimePoint now);
   void markProvisional(TopologyView& view, std::string_view cluster, Directory::Scope scope,
                        TimePoint now);
+  // topology_roles.cpp
+  const std::shared_ptr<Marks>& marksOf(std::string_view cluster);
+  void markLeaders(TopologyView& view, std::string_view cluster, Directory::Scope scope,
+                   TimePoint now);
+  void tellMarks(Change& change, TopologyView& view, std::string_view cluster,
+                 Directory::Scope scope);
+  /// Has the marks of the node's cluster learn from its latest probe.
+  void showProbeToMarks(Change& change, Node& node);
+
   void noteMixedDatabases(const Databases& databases);
   void noteRefusedIsolation(const Listing& listing);
   bool isSettled() const;
@@ -127,17 +143,21 @@ class Topology : public std::enable_shared_from_this<Topology> {
 
   const std::shared_ptr<Runtime> runtime_;
   const std::shared_ptr<TopologyObserver> observer_;
-  const ClusterState::Settings settings_;
+  const std::shared_ptr<Freshness> freshness_ = std::make_shared<Freshness>();
+  const Duration probeInterval_;
   const Duration defaultMaxWait_;
   const Duration startUpGrace_;
 
   mutable std::mutex mutex_;
   Condition changed_;
+  ClusterState::Settings settings_;
+  BorrowFrom borrowFrom_ = BorrowFrom::preferPrimary;
   std::shared_ptr<const Directory> directory_ = std::make_shared<Directory>();
   /// The one that was published last.
   std::shared_ptr<const TopologyView> view_ = std::make_shared<TopologyView>();
   /// A state outlives its nodes, so that an old primary stays old if it is listed again.
   std::map<std::string, ClusterState, std::less<>> clusters_;
+  std::map<std::string, std::shared_ptr<Marks>, std::less<>> marks_;
   std::map<std::uint64_t, Listing> leaving_;
   std::set<std::string, std::less<>> drained_;
   bool closed_ = false;
@@ -150,8 +170,5 @@ class Topology : public std::enable_shared_from_this<Topology> {
   TimePoint restUntil_;
   TimePoint startUpEnds_ = kNever;
 };
-
-/// As configured, but short enough to notice in time that a replica has passed `maxLag`.
-Duration probeIntervalFor(const Config& config);
 
 }  // namespace hads::detail

@@ -111,7 +111,7 @@ bool Topology::isUnreadable(const Node& node) const {
   const NodeFacts& facts = node.facts;
   if (!facts.isReplica()) return false;
   return !whyExcluded(facts).empty() ||
-         (facts.lagTerm != 0 && withinLimit(facts.lag, settings_.maxLag) != true);
+         (facts.lagTerm != 0 && settings_.lagLimit.allows(facts.lag) != true);
 }
 
 bool Topology::servesWell(const Node& node) const {
@@ -201,6 +201,7 @@ Status Topology::status() const {
   for (const auto& [name, scope] : directory_->clusters()) {
     status.clusters.push_back(statusOfCluster(name, scope));
   }
+  status.lostWrites = freshness_->lostWrites;
   for (const auto& entry : clusters_) status.failovers += entry.second.failovers();
   if (status.clusters.size() == 1) {
     status.primary = status.clusters.front().primary;
@@ -232,7 +233,7 @@ std::string Topology::explain(const Directory& directory, Directory::Scope scope
     const Listing& listing = directory.listings()[member];
     const NodeStatus node = statusOf(listing);
     std::string cause = node.state == NodeState::up
-                            ? whyUseless(node, access, settings_.maxLag)
+                            ? whyUseless(node, access, settings_.lagLimit.most)
                             : fmt::format("{}, {}", toString(node.state), node.reason);
     if (cause.empty() && refusesItsIsolation(listing, listing.node->facts)) {
       cause = "it cannot run serializable transactions";

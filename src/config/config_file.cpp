@@ -184,6 +184,7 @@ FileContent readContent(std::string_view text, const FileSource& source) {
 Config toConfig(const Settings& settings, const std::string& directory, Origin origin) {
   Config config = settings.config;
   config.selector = makeSelector(settings);
+  config.requireKnownLag = settings.given.contains("maxLag");
   if (settings.credentials != Credentials{}) {
     config.hooks.credentials = [given = settings.credentials, directory, origin](std::string_view) {
       if (origin != Origin::file) return given;

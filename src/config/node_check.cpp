@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/ascii.hpp"
 #include "base/text.hpp"
@@ -66,25 +67,38 @@ bool asksForRole(std::string_view parameter) {
          ascii::sameIgnoringCase(parameter, "targetServerType");
 }
 
+/// In the words of libpq and of pgjdbc.
+BorrowFrom borrowFromNamed(const std::string& parameter, std::string_view value) {
+  using enum BorrowFrom;
+  constexpr auto kNames =
+      std::to_array<std::pair<std::string_view, BorrowFrom>>({{"any", any},
+                                                              {"primary", primary},
+                                                              {"master", primary},
+                                                              {"read-write", primary},
+                                                              {"preferPrimary", preferPrimary},
+                                                              {"read-only", preferReplica},
+                                                              {"standby", preferReplica},
+                                                              {"prefer-standby", preferReplica},
+                                                              {"secondary", preferReplica},
+                                                              {"slave", preferReplica},
+                                                              {"preferSecondary", preferReplica},
+                                                              {"preferSlave", preferReplica}});
+  for (const auto& [name, meaning] : kNames) {
+    if (ascii::sameIgnoringCase(name, value)) return meaning;
+  }
+  throw ConfigError{fmt::format("{}: {} is no kind of server; use primary or any, for example",
+                                parameter, quoteValue(value))};
+}
+
 void describeSkipped(const std::vector<std::string>& parameters, CheckedNode& checked) {
   std::string all;
   std::string weighty;
-  std::string choosing;
   for (const std::string& name : parameters) {
+    if (asksForRole(name)) continue;
     appendListed(all, ", ", printable(name));
-    if (asksForRole(name))
-      choosing = name;
-    else if (!onlyTunesDriver(name))
-      appendListed(weighty, ", ", printable(name));
+    if (!onlyTunesDriver(name)) appendListed(weighty, ", ", printable(name));
   }
   if (!all.empty()) checked.notice = "these URL parameters have no effect here: " + all;
-  if (!choosing.empty()) {
-    checked.notice += fmt::format(
-        "; in place of {}, each call chooses: write() and Access::write go to the primary, while "
-        "read() and a plain getConnection() may use a replica",
-        choosing);
-    checked.noticeSeverity = Severity::warning;
-  }
   if (weighty.empty()) return;
   checked.notice += fmt::format(
       "; without {}, times, text or statements may not mean what they did with the Java driver",
@@ -102,6 +116,9 @@ CheckedNode checkUnnamed(const NodeConfig& node, const PoolConfig& defaults) {
   checked.pool.queryTimeout = report.queryTimeout.value_or(checked.pool.queryTimeout);
   throwIfAny(findFaults(checked.pool));
 
+  for (const auto& [name, value] : endpoint.parameters) {
+    if (asksForRole(name)) checked.borrowFrom = borrowFromNamed(name, value);
+  }
   describeSkipped(report.skipped, checked);
   return checked;
 }

@@ -28,6 +28,12 @@ constexpr std::array<std::string_view, 4> kSelectors{"random", "stickyRandom", "
                                                      "leastBusy"};
 constexpr std::array<std::string_view, 3> kSourceKinds{"unpooled", "pooled", "highAvailable"};
 
+constexpr std::array<std::string_view, 3> kConsistencies{"ownWrites", "latest", "eventual"};
+constexpr std::array<std::string_view, 4> kBorrowSources{"preferPrimary", "primary",
+                                                         "preferReplica", "any"};
+
+Choices choicesOf(Consistency) { return kConsistencies; }
+Choices choicesOf(BorrowFrom) { return kBorrowSources; }
 Choices choicesOf(bool) { return kBooleans; }
 Choices choicesOf(Isolation) { return kIsolations; }
 Choices choicesOf(ResetOnReturn) { return kResets; }

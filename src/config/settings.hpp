@@ -90,7 +90,7 @@ struct Setting {
   std::string_view name;
   std::variant<int*, std::optional<int>*, bool*, std::optional<bool>*, Duration*,
                std::optional<Duration>*, std::string*, Script, Words, Isolation*, ResetOnReturn*,
-               Role*, SelectorKind*, std::optional<SourceKind>*>
+               Role*, SelectorKind*, Consistency*, BorrowFrom*, std::optional<SourceKind>*>
       field;
   std::string_view help;
   Range range{};

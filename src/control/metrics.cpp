@@ -153,6 +153,18 @@ constexpr auto kSourceMetrics = std::to_array<MetricDefinition<Status>>({
      [](const Status& status, SampleSink add) { add(status.unavailable); }},
     {"hads_unknown_outcomes_total", kCounter, "Writes whose outcome is unknown.",
      [](const Status& status, SampleSink add) { add(status.unknownOutcomes); }},
+    {"hads_lost_writes_total", kCounter, "Acknowledged writes that a failover has lost.",
+     [](const Status& status, SampleSink add) { add(status.lostWrites); }},
+    {"hads_reads_waited_total", kCounter, "Reads that waited for a replica to apply a write.",
+     [](const Status& status, SampleSink add) { add(status.readsWaited); }},
+    {"hads_reads_on_primary_total", kCounter, "Reads that went to the primary, by reason.",
+     [](const Status& status, SampleSink add) {
+       add("reason", "behind", status.readsOnPrimary.behind);
+       add("reason", "noPosition", status.readsOnPrimary.noPosition);
+       add("reason", "noReplica", status.readsOnPrimary.noReplica);
+     }},
+    {"hads_reads_unproven_total", kCounter, "Reads that could not be shown to be fresh.",
+     [](const Status& status, SampleSink add) { add(status.readsUnproven); }},
     {"hads_shed_total", kCounter, "Calls not sent, because too little of their time was left.",
      [](const Status& status, SampleSink add) { add(status.shed); }},
     {"hads_retries_refused_total", kCounter, "Retries after a timeout that had no budget.",

@@ -92,6 +92,12 @@ void eachField(MaybeConst<ClusterStatus> auto& cluster, auto field) {
   field("failovers", cluster.failovers);
 }
 
+void eachField(MaybeConst<ReadsOnPrimary> auto& reads, auto field) {
+  field("behind", reads.behind);
+  field("noPosition", reads.noPosition);
+  field("noReplica", reads.noReplica);
+}
+
 void eachField(MaybeConst<Status> auto& status, auto field) {
   field("nodes", status.nodes);
   field("primary", status.primary);
@@ -109,6 +115,10 @@ void eachField(MaybeConst<Status> auto& status, auto field) {
   field("eventsDropped", status.eventsDropped);
   field("asyncWaiting", status.asyncWaiting);
   field("clusters", status.clusters);
+  field("readsWaited", status.readsWaited);
+  field("readsOnPrimary", status.readsOnPrimary);
+  field("readsUnproven", status.readsUnproven);
+  field("lostWrites", status.lostWrites);
 }
 
 void eachField(MaybeConst<EventRecord> auto& event, auto field) {

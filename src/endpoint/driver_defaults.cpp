@@ -43,6 +43,19 @@ ServerStatus DriverConnection::probe(Waiter& waiter) {
 
 ServerStatus DriverConnection::catchUp(Waiter& waiter) { return probe(waiter); }
 
+ServerStatus DriverConnection::progress(Waiter& waiter) { return probe(waiter); }
+
+std::string DriverConnection::serverIdentity() const { return {}; }
+
+std::string DriverConnection::reportedCommit() const { return {}; }
+
+void DriverConnection::useSettings(std::span<const CallSetting> settings) {
+  if (settings.empty()) return;
+  throw UsageError{
+      "Options::settings needs PostgreSQL, MySQL or MariaDB: this database has no settings for "
+      "one call"};
+}
+
 std::string DriverConnection::commitPosition(Waiter&) { return {}; }
 
 bool DriverConnection::failedCleanly() const noexcept { return false; }
@@ -72,12 +85,14 @@ SessionActivity DriverConnection::activityOf(std::string_view, Waiter&) {
 std::function<void(Waiter&)> DriverConnection::poolerCheck() const { return {}; }
 
 void DriverConnection::send(Exchange& exchange, Waiter& waiter) {
-  if (exchange.probes) exchange.server = probe(waiter);
+  if (exchange.probes) exchange.server = progress(waiter);
   if (exchange.begin) {
     begin(*exchange.begin, waiter);
     exchange.begun = true;
   }
   for (ExchangeStep& step : exchange.steps) {
+    if (exchange.separates && !exchange.readOnly) return;
+    if (exchange.separates) useSettings(step.settings);
     if (!waiter.keepGoing()) throw SqlError{"the exchange was stopped", SqlErrorKind::interrupted};
     step.statement->execute(step.values, *step.out, waiter);
     ++exchange.answered;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "hads/config.hpp"
@@ -19,6 +20,8 @@ struct CheckedNode {
   std::string notice;
   /// A warning unless the skipped parameters only tune a Java driver.
   Severity noticeSeverity = Severity::info;
+  /// What the URL's `targetServerType` or `target_session_attrs` asks for.
+  std::optional<BorrowFrom> borrowFrom{};
 };
 
 /// The endpoint for one new connection, with `${env:..}` and `${file:..}` read afresh. Throws

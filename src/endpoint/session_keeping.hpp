@@ -19,8 +19,9 @@ class SessionKeeping {
   virtual bool runsNoUserCode(std::string_view sql, const SqlEffects& effects) = 0;
   /// Whatever runs next is another borrower's. No I/O.
   virtual void endLoan() noexcept = 0;
-  /// Whether other clients use the same server session, so that it must always be left clean.
-  virtual bool sharesSession() const noexcept = 0;
+  /// Whether a reset is due whatever `resetOnReturn` says: other clients use the same server
+  /// session, or it has a call's settings.
+  virtual bool mustBeLeftClean() const noexcept = 0;
 
   /// Takes the state that `initSql` has just made as the one that `restore` goes back to.
   virtual void keepState(std::span<const std::string> initSql, Waiter& waiter) = 0;

@@ -26,6 +26,8 @@ std::shared_ptr<const Selection> selectionOf(std::shared_ptr<DataSourceSelector>
       Selection{std::move(selector), std::move(target), ignoresThread});
 }
 
+Call::Kind kindOf(bool isWrite) noexcept { return isWrite ? Call::Kind::write : Call::Kind::read; }
+
 std::vector<Membership::Child> childrenOf(const Config& config) {
   std::vector<Membership::Child> children;
   for (const auto& child : config.children) {
@@ -118,8 +120,8 @@ void HighAvailableDataSource::close() noexcept {
 Connection HighAvailableDataSource::borrow(const Options& options, std::source_location where) {
   detail::Pool* chosen = nullptr;
   if (!detail::needsSlowBorrow(options)) [[likely]] {
-    if (detail::Slot* slot = router_->claim(router_->targetOf(options), options.access, chosen))
-        [[likely]]
+    if (detail::Slot* slot =
+            router_->claim(router_->targetOf(options), options.access, chosen, true)) [[likely]]
       return slot->lend(slot, options.access == Access::read, where);
   }
   return detail::borrowSlowly(*calls_, options, where, chosen);
@@ -183,7 +185,11 @@ void HighAvailableDataSource::start(bool isWrite, std::unique_ptr<detail::AsyncT
   router_->fork().check();
   // The completion may destroy this object before `start` has returned.
   const std::shared_ptr<detail::CallContext> calls = parts_->calls;
-  calls->async->start(isWrite, std::move(task), std::move(options), where);
+  calls->async->start(detail::kindOf(isWrite), std::move(task), std::move(options), where);
+}
+
+std::weak_ptr<detail::CallContext> HighAvailableDataSource::context() const {
+  return parts_->calls;
 }
 
 detail::AsioInitiation::AsioInitiation(HighAvailableDataSource& db, bool isWrite,
@@ -197,7 +203,7 @@ void detail::AsioInitiation::startTask(std::unique_ptr<AsyncTask> task, KeptOpti
     return;
   }
   calls->router->fork().check();
-  calls->async->start(isWrite_, std::move(task), std::move(options), where_);
+  calls->async->start(kindOf(isWrite_), std::move(task), std::move(options), where_);
 }
 
 void HighAvailableDataSource::drain(std::string_view node, bool force) {
@@ -213,6 +219,12 @@ void HighAvailableDataSource::resume(std::string_view node) {
 void HighAvailableDataSource::setSelector(std::shared_ptr<DataSourceSelector> selector) {
   router_->fork().check();
   parts_->table->setSelection(detail::selectionOf(std::move(selector)));
+}
+
+void HighAvailableDataSource::reconfigure(const RoutingChange& change) {
+  router_->fork().check();
+  if (change.maxLag) detail::checkSettings({.maxLag = *change.maxLag});
+  parts_->topology->reconfigure(change);
 }
 
 bool HighAvailableDataSource::awaitProbes(Duration timeout) {

@@ -57,6 +57,8 @@ Connection StandalonePool::borrow(const Options& options, std::source_location w
 
 void StandalonePool::checkOptions(const Options& options) const {
   refuseTokenOutput(options);
+  checkCallSettings(options.settings);
+  if (!options.idempotencyKey.empty()) throw UsageError{"only a write can have an idempotencyKey"};
   const std::string_view target = options.target;
   if (target.empty() || target == node_.name || target == node_.group || target == node_.cluster)
     return;
@@ -75,6 +77,8 @@ BorrowTerms StandalonePool::termsFor(const Options& options, std::source_locatio
 bool StandalonePool::prepare(Connection& connection, const Options& options,
                              TimePoint deadline) const {
   if (!needsSlowBorrow(options)) return true;
+  if (!options.settings.empty())
+    ConnectionAccess::sessionOf(connection).useSettings(options.settings);
   CallScope limit;
   limit.deadline = deadline;
   limit.stop = &options.stop;

@@ -186,6 +186,7 @@ void ChannelFollower::listenOn(Node& node, Observer& observer, const std::stop_t
     notifying->listen(channel_, waiter);
     listening_ = true;
     reported_ = false;
+    node.committed({});
     observer.listeningBegan();
     deliver(*link, node, connectedAt, observer, stop);
   } catch (const ConnectionLost&) {
@@ -195,13 +196,16 @@ void ChannelFollower::listenOn(Node& node, Observer& observer, const std::stop_t
   }
 }
 
-void ChannelFollower::deliver(DriverConnection& link, const Node& node, TimePoint connectedAt,
+void ChannelFollower::deliver(DriverConnection& link, Node& node, TimePoint connectedAt,
                               Observer& observer, const std::stop_token& stop) {
   auto& notifying = *link.notifying();
   const Duration patience = node.pool()->host().settings.validationTimeout;
   TimePoint heardAt = Clock::now();
   for (;;) {
-    for (const Notification& notification : notifying.takeNotifications()) {
+    const std::vector<Notification> notifications = notifying.takeNotifications();
+    // Reads must see the writes that sent them.
+    if (!notifications.empty()) node.committed({});
+    for (const Notification& notification : notifications) {
       observer.notified(notification);
       heardAt = Clock::now();
     }

@@ -51,7 +51,7 @@ class ChannelFollower final : private Wakeable {
   void requireHearing(Node& node, Notifying& listener, TimePoint connectedAt,
                       const std::stop_token& stop) const;
   void listenOn(Node& node, Observer& observer, const std::stop_token& stop);
-  void deliver(DriverConnection& link, const Node& node, TimePoint connectedAt, Observer& observer,
+  void deliver(DriverConnection& link, Node& node, TimePoint connectedAt, Observer& observer,
                const std::stop_token& stop);
   /// Call it from a handler.
   void reportFailure(const Node* node, Observer& observer);

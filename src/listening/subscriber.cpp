@@ -35,8 +35,9 @@ std::shared_ptr<Subscriber> Subscriber::listen(const CallContext& context, std::
   if (!callback) throw UsageError{"listen needs a callback"};
   if (options.access == Access::read) throw UsageError{"only the primary has notifications"};
   if (options.after != nullptr || options.token != nullptr ||
-      options.isolation != Isolation::serverDefault) {
-    throw UsageError{"listen takes no token and no isolation level"};
+      options.isolation != Isolation::serverDefault || !options.settings.empty() ||
+      !options.idempotencyKey.empty()) {
+    throw UsageError{"listen takes no token, isolation level, settings or idempotencyKey"};
   }
   const TimePoint deadline =
       after(Clock::now(), options.timeout.value_or(router.table().snapshot()->maxWait()));

@@ -247,6 +247,7 @@ void Pool::connect(Slot& slot) {
 
   connectTime_.add(outcome.elapsed);
   slot.session = slot.record->session.get();
+  slot.session->setBorrowersLine(slot.where);
   slot.record->watch = host_->runtime().reactor().watch(
       slot.session->socket(),
       [weak = weak_from_this(), &slot, generation = slot.record->generation] {

@@ -26,6 +26,8 @@ struct Route {
   std::span<const Entry> entries;
   /// The rank that they all have.
   Rank rank{};
+  /// Some of them may lack a write.
+  bool mayLag = false;
 
   /// Its nodes answer probes, rather than being the last resort.
   bool answering() const noexcept { return rank.health < Rank::silent; }

@@ -18,8 +18,10 @@ class Router {
       : table_{std::move(table)}, topology_{std::move(topology)}, probes_{std::move(probes)} {}
 
   /// The whole of the usual borrow. If it finds no idle slot, `chosen` is still the pool that the
-  /// selector chose, if it was asked; that is only good for comparing.
-  [[gnu::always_inline]] Slot* claim(std::string_view target, Access access, Pool*& chosen) const {
+  /// selector chose, if it was asked; that is only good for comparing. With `onlyFresh`, the
+  /// slot's server must also be known to have what the data source's consistency asks for.
+  [[gnu::always_inline]] Slot* claim(std::string_view target, Access access, Pool*& chosen,
+                                     bool onlyFresh = false) const {
     fork_.check();
     ThreadView* const view = views_.current(*table_);
     const Snapshot::Routes* routes = view != nullptr ? view->routesFor(target) : nullptr;
@@ -33,7 +35,13 @@ class Router {
       return nullptr;
     const Route::Entry& entry = route.entries[choice];
     chosen = entry.pool;
-    return entry.slots.claimIdle(view->state.hint(choice));
+    Slot* const slot = entry.slots.claimIdle(view->state.hint(choice));
+    if (onlyFresh && route.mayLag && slot != nullptr && !slot->session->meets(freshness_.demand()))
+        [[unlikely]] {
+      slot->pool->putBack(*slot);
+      return nullptr;
+    }
+    return slot;
   }
 
   std::string_view targetOf(const Options& options) const noexcept {
@@ -58,6 +66,7 @@ class Router {
   const ForkGuard& fork() const noexcept { return fork_; }
   const ThreadViews& views() const noexcept { return views_; }
   RouteTable& table() const noexcept { return *table_; }
+  const Freshness& freshness() const noexcept { return freshness_; }
   Topology& topology() const noexcept { return *topology_; }
   ProbeDemand& probes() const noexcept { return *probes_; }
 
@@ -67,6 +76,7 @@ class Router {
   const std::shared_ptr<RouteTable> table_;
   const std::shared_ptr<Topology> topology_;
   const std::shared_ptr<ProbeDemand> probes_;
+  const Freshness& freshness_ = topology_->freshness();
   const std::uint64_t id_ = uniqueNumber();
 };
 

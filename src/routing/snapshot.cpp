@@ -71,6 +71,21 @@ bool Snapshot::isWriter(const Pool& pool) const noexcept {
   return ranks != nullptr && ranks->of(Access::write).health != Rank::unusable;
 }
 
+bool Snapshot::expectsPrimary(Directory::Scope scope) const noexcept {
+  return std::ranges::any_of(directory().members(scope), [this](std::uint32_t member) {
+    return view_->ranks[member].leads || view_->ranks[member].mayLead;
+  });
+}
+
+/// A URL has a say unless the setting has been changed.
+BorrowFrom Snapshot::borrowFrom(Directory::Scope scope) const noexcept {
+  if (view_->borrowFrom != BorrowFrom::preferPrimary) return view_->borrowFrom;
+  for (const std::uint32_t member : directory().members(scope)) {
+    if (const auto asked = directory().listings()[member].borrowFrom) return *asked;
+  }
+  return view_->borrowFrom;
+}
+
 bool Snapshot::allowsSerializable(Directory::Scope scope) const noexcept {
   return std::ranges::any_of(directory().members(scope), [this](std::uint32_t member) {
     return !view_->ranks[member].refusesSerializable;
@@ -81,9 +96,20 @@ Route Snapshot::build(const NodeFilter& keep, Directory::Scope scope, Access acc
                       std::vector<Route::Entry>& storage) const {
   if (directory().spansClusters(scope) || !whyMixed(scope).empty()) return {};
   const auto members = directory().members(scope);
+  const auto anyIs = [&](bool NodeRanks::* what) {
+    return std::ranges::any_of(members, [&](std::uint32_t i) { return view_->ranks[i].*what; });
+  };
+  // A plain borrow that names its node gets that node.
+  const BorrowFrom from =
+      access == Access::any && !directory().isNode(scope) ? borrowFrom(scope) : BorrowFrom::any;
+  if (from == BorrowFrom::primary) access = Access::write;
+  if (from == BorrowFrom::preferReplica) access = Access::read;
+  if (from == BorrowFrom::preferPrimary && anyIs(&NodeRanks::mayLead)) return {};
+  const bool onlyLeaders = from == BorrowFrom::preferPrimary && anyIs(&NodeRanks::leads);
   const auto rankOf = [&](std::uint32_t member) {
     const NodeRanks& ranks = view_->ranks[member];
     const bool excluded = (ranks.onlyByName && !directory().isNode(scope)) ||
+                          (onlyLeaders && !ranks.leads) ||
                           (keep && !keep(*directory().listings()[member].node->pool(), ranks));
     return excluded ? Rank{} : ranks.of(access);
   };
@@ -97,16 +123,18 @@ Route Snapshot::build(const NodeFilter& keep, Directory::Scope scope, Access acc
 
   const std::size_t first = storage.size();
   std::vector<double> weights;
+  bool mayLag = false;
   for (const std::uint32_t member : members) {
     if (rankOf(member) != best) continue;
     const Listing& listing = directory().listings()[member];
     Pool& pool = *listing.node->pool();
     storage.push_back({.slots = SlotView{pool.slots()}, .pool = &pool, .listing = &listing});
+    mayLag = mayLag || view_->ranks[member].standing != Standing::alone;
     if (members.size() > 1) weights.push_back(view_->ranks[member].weight);
   }
   const auto entries = std::span{storage}.subspan(first);
   if (entries.size() > 1) spreadWeights(entries, std::move(weights));
-  return {entries, best};
+  return {entries, best, mayLag};
 }
 
 }  // namespace hads::detail

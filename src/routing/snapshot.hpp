@@ -56,12 +56,15 @@ class Snapshot {
   /// Null if that pool's node is not listed.
   const NodeRanks* ranksOf(const Pool& pool) const noexcept;
   bool isWriter(const Pool& pool) const noexcept;
+  /// Whether one of these nodes is about to be found to take the writes, or may be.
+  bool expectsPrimary(Directory::Scope scope) const noexcept;
   /// Whether some of these nodes can run serializable transactions.
   bool allowsSerializable(Directory::Scope scope) const noexcept;
 
   const std::uint64_t version = uniqueNumber();
 
  private:
+  BorrowFrom borrowFrom(Directory::Scope scope) const noexcept;
   /// Appends to `storage`, which must have room.
   Route build(const NodeFilter& keep, Directory::Scope scope, Access access,
               std::vector<Route::Entry>& storage) const;

@@ -39,7 +39,7 @@ int burstOf(EventKind kind) {
       // One bad file or znode tree can have many different faults, each worth its line.
       return 100;
     default:
-      // A change of state, or a settled commit: as many as the log can hold.
+      // A change of state, or the fate of a commit: as many as the log can hold.
       return EventLog::kKept;
   }
 }

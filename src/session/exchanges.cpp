@@ -72,7 +72,7 @@ void StatementRunner::sendPrelude() {
   if (Exchange nothing; sendTogether(nothing)) return;
   prelude_.reset();
   try {
-    if (prelude.check != nullptr) prelude.check->judge(link_.ask(&DriverConnection::probe), link_);
+    if (prelude.check != nullptr) prelude.check->judge(std::nullopt, link_);
     link_.startClock();
     if (prelude.begin) transactions_.begin(*prelude.begin);
     if (const auto& step = prelude.statement) run(step->sql, step->values, *step->out);
@@ -128,12 +128,17 @@ void StatementRunner::keepLocalStateOf(std::span<const ExchangeStep> steps) {
 }
 
 bool StatementRunner::mayJoinGroup(std::string_view sql) {
+  const bool readOnly = link_.limits().readOnly;
   if (!host_.settings.autoCommit || link_.lost() ||
-      !link_.driver().pipelines({.separates = true, .readOnly = true})) {
+      !link_.driver().pipelines({.separates = true, .readOnly = readOnly})) {
     return false;
   }
-  const SqlEffects& effects = cache_.get(sql, link_.driver().backslashEscapes()).scan.effects;
-  return fitsExchange(effects) && effects.isPlainQuery;
+  const SqlScan& scan = cache_.get(sql, link_.driver().backslashEscapes()).scan;
+  if (!fitsExchange(scan.effects)) return false;
+  if (readOnly) return scan.effects.isPlainQuery;
+  // A commit would keep what user code leaves in the session, or in a table of the init SQL's.
+  return (keeper_ == nullptr || keeper_->runsNoUserCode(scan.text, scan.effects)) &&
+         !initTables_.areNamedIn(scan.text, link_.driver().backslashEscapes());
 }
 
 void StatementRunner::send(Exchange& exchange) {
@@ -229,6 +234,10 @@ bool StatementRunner::sendTogether(Exchange& asked) {
   const StatementCache::Hold hold{cache_};
   std::list<ExpandedStatement> expansions;
   if (!fitsTogether(whole, expansions)) return false;
+  if (whole.commits && !whole.readOnly && !whole.asksPosition && host_.reportsCommits) {
+    whole.asksPosition = true;
+    whole.asksPosition = link_.driver().pipelines(whole);
+  }
   if (whole.probes && !prelude.check->mayRisk(keyOf(whole))) return false;
 
   // A filter that makes a call of its own must not find the prelude waiting.
@@ -250,6 +259,7 @@ bool StatementRunner::sendTogether(Exchange& asked) {
 
   asked.answered = whole.answered - std::min(own, whole.answered);
   asked.committed = whole.committed;
+  asked.stopped = whole.stopped;
   asked.position = std::move(whole.position);
   if (!error && !checks) return true;
   // The server may refuse a probe that it would answer in another form.
@@ -283,7 +293,10 @@ void StatementRunner::trySending(Sending& sending, bool commitsCall) {
     if (!sending.error) throw;
   }
   // Only the position was left to come.
-  if (whole.committed) sending.error = nullptr;
+  if (whole.committed) {
+    sending.error = nullptr;
+    link_.forgetDoubt();
+  }
   if (whole.committed || (whole.begin && !whole.begun)) {
     transactions_.forget();
   } else if (sending.error && sending.prepared && executions.front().inTransaction) {
@@ -333,8 +346,13 @@ bool StatementRunner::sendPrepared(Exchange& whole, std::span<Execution> executi
                           });
   const bool answeredHere = watchRead(whole.steps, last, repeatable, [&] {
     try {
-      link_.call({.mayCommit = whole.commits && !whole.readOnly, .onlyReads = whole.readOnly},
-                 [&](Waiter& waiter) { link_.driver().send(whole, waiter); });
+      link_.call({.mayCommit = (whole.commits || whole.separates) && !whole.readOnly,
+                  .cancellable = whole.readOnly || !whole.separates,
+                  .onlyReads = whole.readOnly},
+                 [&](Waiter& waiter) {
+                   link_.driver().send(whole, waiter);
+                   if (whole.commits) link_.setCommitPosition(whole.position);
+                 });
     } catch (const SqlError& refusal) {
       noteIfWriteRefused(refusal);
       throw;
@@ -353,7 +371,7 @@ std::exception_ptr StatementRunner::checkedOutcome(ServerCheck& check, Exchange&
                                                    const std::exception_ptr& error) {
   if (error && !isA<SqlError>(error) && (!whole.server || link_.lost())) return error;
   try {
-    if (whole.server) check.judge(*whole.server, link_);
+    if (whole.server) check.judge(whole.server, link_);
     return nullptr;
   } catch (...) {
     whole.answered = 0;

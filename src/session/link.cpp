@@ -50,12 +50,45 @@ void Link::reportIfLate(TimePoint now) noexcept {
 }
 
 void Link::noteIfStoredForGood() noexcept {
-  if (limits_.scope != nullptr && driver_->storedForGood())
-    limits_.scope->progress.committedEarly = true;
+  if (!driver_->storedForGood()) [[likely]]
+    return;
+  if (limits_.scope != nullptr) limits_.scope->progress.committedEarly = true;
+  reportPossibleCommit();
 }
 
-void Link::noteBorrowerCommit() const noexcept {
+void Link::reportPossibleCommit() noexcept {
+  if (host_.reportsCommits) host_.observer()->committed({});
+}
+
+void Link::noteCommit(Commit commit) noexcept {
   if (limits_.scope == nullptr && tellEnclosingWork != nullptr) tellEnclosingWork();
+  CommitReport report{.position = std::exchange(commitPosition_, {}), .server = progress.get()};
+  // A group of writes reports them itself, each with its own line.
+  const bool inGroup = limits_.scope != nullptr && limits_.scope->kind == CallScope::Kind::group;
+  if (!host_.reportsCommits || inGroup) return;
+  const std::source_location where =
+      borrowedAt != nullptr ? borrowedAt->load() : std::source_location{};
+  if (commit != Commit::possible) report.acknowledged = {&where, 1};
+  try {
+    if (commit == Commit::done && report.position.empty())
+      report.position = driver_->reportedCommit();
+  } catch (...) {
+    // The primary will be asked for a position.
+    report.position.clear();
+  }
+  host_.observer()->committed(report);
+}
+
+void Link::raiseDoubt() noexcept {
+  const std::source_location where =
+      borrowedAt != nullptr ? borrowedAt->load() : std::source_location{};
+  host_.raise(Severity::warning, EventKind::outcomeUnknown,
+              describeUnknownOutcome(where, std::exchange(doubt_, {})));
+}
+
+std::string describeUnknownOutcome(std::source_location where, std::string_view error) {
+  return fmt::format("the outcome of the write at {}:{} is unknown: {}", where.file_name(),
+                     where.line(), error);
 }
 
 bool Link::committedEarly() const noexcept {
@@ -280,14 +313,15 @@ void Link::DriverCall::fail() {
   } catch (const ConnectionLost& loss) {
     failOnLink(loss.what());
   } catch (const SqlError& refusal) {
-    if (traits_.inParts) link_.noteBorrowerCommit();
+    if (traits_.inParts) link_.noteCommit(Commit::possible);
     awaitCancel();
     if (refusal.kind() == SqlErrorKind::notReady) link_.host_.observer()->writeRefused();
     const bool stoppedByUs = reason_ != Reason::none && refusal.kind() == SqlErrorKind::interrupted;
     std::rethrow_exception(stoppedByUs ? errorFor(describeReason(), traits_.inParts)
                                        : link_.named(error));
-  } catch (const OutcomeUnknown&) {
-    link_.noteBorrowerCommit();
+  } catch (const OutcomeUnknown& doubt) {
+    if (link_.limits_.scope == nullptr) link_.doubt_ = doubt.what();
+    link_.noteCommit(Commit::possible);
     awaitCancel();
     std::rethrow_exception(link_.named(error));
   } catch (const Error&) {
@@ -297,7 +331,7 @@ void Link::DriverCall::fail() {
     // Running out of memory, say, may leave the driver halfway through a reply.
     link_.giveUp(error, true);
     if (!traits_.mayCommit) throw;
-    link_.noteBorrowerCommit();
+    link_.noteCommit(Commit::possible);
     std::rethrow_exception(errorFor(describe(error), true));
   }
 }
@@ -309,7 +343,7 @@ void Link::DriverCall::failOnLink(const std::string& driverMessage) {
   const bool unknown = sent && traits_.mayCommit && (traits_.inParts || !driver.failedCleanly());
   const std::exception_ptr error = errorFor(cause, unknown);
   if (unknown) {
-    link_.noteBorrowerCommit();
+    link_.noteCommit(Commit::possible);
   } else {
     link_.pending_ = Pending::noCommit;
   }
@@ -346,6 +380,7 @@ std::string Link::DriverCall::describeReason() const {
 std::exception_ptr Link::DriverCall::errorFor(const std::string& cause, bool unknown) const {
   const std::string& node = link_.host_.nodeName;
   if (unknown || link_.committedEarly()) {
+    if (link_.limits_.scope == nullptr) link_.doubt_ = cause;
     return errorOnNode<OutcomeUnknown>(node, cause + "; it may have been committed");
   }
   if (reason_ == Reason::timeout) return errorOnNode<Timeout>(node, cause);

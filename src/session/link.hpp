@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <source_location>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -108,6 +109,27 @@ class Link {
     return answer;
   }
 
+  // Commits
+
+  /// For the step of a `call`: its exchange has told the position of its commit.
+  void setCommitPosition(const std::optional<std::string>& position) {
+    commitPosition_ = position.value_or("");
+  }
+  /// Tells the host that something may have been committed.
+  void reportPossibleCommit() noexcept;
+  /// Raises the event for a borrower's `OutcomeUnknown`, unless `forgetDoubt` has settled that.
+  void reportDoubt() noexcept {
+    if (!doubt_.empty()) [[unlikely]]
+      raiseDoubt();
+  }
+  void forgetDoubt() noexcept { doubt_.clear(); }
+
+  /// The line that has borrowed it last. Null outside a pool.
+  const std::atomic<std::source_location>* borrowedAt = nullptr;
+  /// Null until a read has had to ask.
+  std::shared_ptr<ServerProgress> progress;
+  TimePoint connectedAt() const noexcept { return connectedAt_; }
+
   bool lost() const noexcept { return lost_ || driver_->broken(); }
   /// Whether the server has closed the socket. It costs a system call.
   bool hasHungUp() const noexcept;
@@ -132,6 +154,7 @@ class Link {
  private:
   /// What the server may still be doing for the last call.
   enum class Pending { noCommit, commit, workAndCommit };
+  enum class Commit { done, inParts, possible };
   /// What is known of the socket of a link that is given up.
   enum class Socket { abandoned, awaitsAnswer, lost };
 
@@ -146,7 +169,7 @@ class Link {
 
     void succeed() {
       link_.noteIfStoredForGood();
-      if (traits_.mayCommit) link_.noteBorrowerCommit();
+      if (traits_.mayCommit) link_.noteCommit(traits_.inParts ? Commit::inParts : Commit::done);
       if (reason_ != Reason::none) [[unlikely]]
         succeedLate();
     }
@@ -189,7 +212,8 @@ class Link {
   void leaveCommit(Socket socket);
   void reportIfLate(TimePoint now) noexcept;
   void noteIfStoredForGood() noexcept;
-  void noteBorrowerCommit() const noexcept;
+  void noteCommit(Commit commit) noexcept;
+  void raiseDoubt() noexcept;
   bool committedEarly() const noexcept;
   bool stopRequested() const noexcept;
 
@@ -204,7 +228,12 @@ class Link {
   bool lost_ = false;
   /// As text: the exception itself belongs to the borrower, and another thread closes the link.
   std::string whyLost_;
+  std::string commitPosition_;
+  std::string doubt_;
   std::optional<AbandonedStatement> abandoned_;
 };
+
+/// The message of the event for an `OutcomeUnknown`.
+std::string describeUnknownOutcome(std::source_location where, std::string_view error);
 
 }  // namespace hads::detail

@@ -12,8 +12,9 @@ class ServerCheck {
  public:
   /// Whether that statement may run before the verdict is known, and so perhaps for nothing.
   virtual bool mayRisk(StatementKey statement) = 0;
-  /// Throws unless it will do. It may ask more over `link`.
-  virtual void judge(ServerStatus server, Link& link) = 0;
+  /// Throws unless it will do. `answer` is the server's progress, if that was asked for along with
+  /// the statement. It may ask more over `link`.
+  virtual void judge(std::optional<ServerStatus> answer, Link& link) = 0;
 
  protected:
   ~ServerCheck() = default;

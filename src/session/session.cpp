@@ -133,6 +133,29 @@ void Session::clearRef() noexcept {
   if (sessionRef_) std::exchange(sessionRef_, nullptr)->session = nullptr;
 }
 
+void checkCallSettings(std::span<const CallSetting> settings) {
+  for (const CallSetting& setting : settings) {
+    if (setting.name().empty() || setting.name().find('\0') != std::string_view::npos)
+      throw UsageError{"the name of a setting is empty, or has a NUL character"};
+    if (ValueAccess::shapeOf(setting.value()) == Shape::list)
+      throw UsageError{"a setting has one value, and cannot take a List"};
+  }
+}
+
+void Session::useSettings(std::span<const CallSetting> settings) {
+  hasSettings_ = true;
+  Guard{*this}.link().driver().useSettings(settings);
+}
+
+void Session::dropSettings() noexcept {
+  if (!std::exchange(hasSettings_, false) || link_.lost()) return;
+  try {
+    link_.driver().useSettings({});
+  } catch (...) {
+    link_.giveUp(std::current_exception(), true);
+  }
+}
+
 void Session::takeBorrowerFrom(Session& other) noexcept {
   link_.limits() = other.link_.limits();
   seenByFilters = other.seenByFilters.exchange(false);
@@ -170,6 +193,7 @@ Session::Condition Session::endLoan() noexcept {
   clearRef();
   link_.limits() = {.timeout = host_->settings.queryTimeout};
   statements_.endLoan();
+  dropSettings();
   if (link_.lost()) return Condition::broken;
   forgetResults();
   if (keeper_ != nullptr && host_->settings.resetOnReturn != ResetOnReturn::never) {
@@ -183,6 +207,7 @@ Session::Condition Session::endLoan() noexcept {
 
 bool Session::clean(Waiter& waiter) {
   if (cannotReset_ || !waiter.keepGoing()) return false;
+  dropSettings();
   std::vector<std::exception_ptr> errors;
   const auto attempt = [&](const auto& step) {
     try {

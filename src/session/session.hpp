@@ -73,7 +73,10 @@ class Session {
     explicit Guard(Session& session) : session_{session} { session.enter(); }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
-    ~Guard() { session_.activity_.store(Activity::resting, std::memory_order_release); }
+    ~Guard() {
+      session_.link_.reportDoubt();
+      session_.activity_.store(Activity::resting, std::memory_order_release);
+    }
 
     Link& link() const noexcept { return session_.link_; }
     Transactions& transactions() const noexcept { return session_.transactions_; }
@@ -94,6 +97,20 @@ class Session {
   CallLimits& limits() noexcept { return link_.limits(); }
   const std::shared_ptr<SessionRef>& ref();
   const SessionHost& host() const noexcept { return *host_; }
+  void setBorrowersLine(const std::atomic<std::source_location>& line) noexcept {
+    link_.borrowedAt = &line;
+  }
+
+  /// Whether its server is known to have those writes. It takes no lock.
+  bool meets(const Demand& demand) const noexcept {
+    if (demand.ticket == 0) return true;
+    const Standing standing = host_->standing;
+    if (standing != Standing::copy) return standing == Standing::alone || !demand.latest;
+    return link_.progress && link_.progress->meets(demand);
+  }
+
+  /// They last until the session is cleaned or goes back. Throws `UsageError`.
+  void useSettings(std::span<const CallSetting> settings);
 
   /// Runs what is left of the call's `Prelude`, or throws what that failed with.
   void sendPrelude() {
@@ -117,11 +134,13 @@ class Session {
   void forgetResults() noexcept;
   void reset(Waiter& waiter);
   void clearRef() noexcept;
+  void dropSettings() noexcept;
 
   std::shared_ptr<SessionHost> host_;
   ForkGuard fork_;
   bool revocable_;
   bool cannotReset_ = false;
+  bool hasSettings_ = false;
   std::atomic<Activity> activity_{Activity::resting};
   std::shared_ptr<SessionRef> sessionRef_;
   Link link_;
@@ -145,11 +164,18 @@ struct ConnectionAccess {
   /// Takes the session into use, and leaves its prelude alone.
   static Session& sessionOf(Connection& connection) { return connection.session(); }
 
+  /// The same, without taking it into use.
+  static const Session& peekAt(const Connection& connection) noexcept {
+    return *connection.session_;
+  }
   static bool isUsed(const Connection& connection) noexcept { return connection.used_; }
 
   /// Moves the work that runs on `connection` to the session of `other`, which gets the old one.
   static void exchangeSessions(Connection& connection, Connection& other) noexcept;
 };
+
+/// Throws `UsageError` for a setting that no database could make.
+void checkCallSettings(std::span<const CallSetting> settings);
 
 /// For one step of hads's own on a lent connection.
 inline Session::Guard guardOf(Connection& connection) {

@@ -14,6 +14,7 @@
 #include "hads/filter.hpp"
 #include "platform/clock.hpp"
 #include "session/abandoned_commit.hpp"
+#include "session/server_progress.hpp"
 #include "session/traffic_observer.hpp"
 
 namespace hads::detail {
@@ -32,6 +33,9 @@ class SessionHost {
 
   /// The cluster knows the server as a replica, so its sessions must refuse writes.
   std::atomic<bool> isReplica{false};
+  std::atomic<Standing> standing{Standing::alone};
+  /// Its observer wants to hear of each commit, with the position where that costs no round trip.
+  std::atomic<bool> reportsCommits{false};
 
   LiveHistogram queryTime;
   std::atomic<std::uint64_t> cacheHits{0};

@@ -82,7 +82,16 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
                  [&](Waiter& waiter) { statement.prepared->execute(step.values, out, waiter); });
     });
     if (!answeredHere) execution.key = 0;
+    reportHiddenWrite(execution);
   });
+}
+
+/// What looks like a query can write through a view or a policy, whose code the driver watches for.
+void StatementRunner::reportHiddenWrite(const Execution& execution) noexcept {
+  if (host_.standing == Standing::alone || link_.limits().readOnly || host_.isReplica) [[likely]]
+    return;
+  if (!execution.inTransaction && !execution.traits.mayCommit && driverReportsChange())
+    link_.reportPossibleCommit();
 }
 
 void StatementRunner::runScript(std::string_view sql, ResultWriter& out) {
@@ -160,8 +169,8 @@ bool StatementRunner::driverReportsChange() const noexcept {
 bool StatementRunner::needsReset() const noexcept {
   const ResetOnReturn policy = host_.settings.resetOnReturn;
   if (policy == ResetOnReturn::always) return used_;
-  const bool shared = keeper_ != nullptr && keeper_->sharesSession();
-  if (policy == ResetOnReturn::never && !shared) return false;
+  const bool must = keeper_ != nullptr && keeper_->mustBeLeftClean();
+  if (policy == ResetOnReturn::never && !must) return false;
   return change_ == SessionChange::certain ||
          (change_ == SessionChange::possible && !driverCannotReset_) || driverReportsChange();
 }

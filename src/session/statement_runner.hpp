@@ -143,6 +143,7 @@ class StatementRunner {
                  const std::exception_ptr& error);
   void keepLocalStateOf(std::span<const ExchangeStep> steps);
 
+  void reportHiddenWrite(const Execution& execution) noexcept;
   void noteIfWriteRefused(const SqlError& error) const noexcept;
   /// Tells the call of `count` statements that are about to be sent, of which that is the last.
   void noteReading(const Execution& last, std::size_t count) const noexcept;

@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <source_location>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "platform/clock.hpp"
 #include "session/link_watch.hpp"
+#include "session/server_progress.hpp"
 
 namespace hads::detail {
 
@@ -27,6 +30,16 @@ struct ReadReport {
   bool compared = false;
 };
 
+/// Something has been committed on a node, or may have been.
+struct CommitReport {
+  /// Empty if it is not known.
+  std::string position{};
+  /// The lines of the writes that have been acknowledged with it.
+  std::span<const std::source_location> acknowledged{};
+  /// Of the server that made it. It may be null.
+  ServerProgress* server = nullptr;
+};
+
 /// Whoever judges a node's health from its traffic. Called from any thread, under no lock. This
 /// class itself judges nothing, as suits a pool that belongs to no cluster.
 class TrafficObserver {
@@ -42,6 +55,9 @@ class TrafficObserver {
   virtual void writeRefused() noexcept {}
   /// Has the server asked about a silent link, for as long as the caller keeps `watch`.
   virtual void watchLink(const std::shared_ptr<LinkWatch>& /*watch*/) noexcept {}
+  /// Comes before the application hears of the commit.
+  virtual void committed(const CommitReport& /*report*/) noexcept {}
+
   virtual void readEnded(const ReadReport& /*report*/) noexcept {}
   /// A statement that only reads, and is not hedged, is still waiting. True if that has now been
   /// counted against the node.

@@ -182,16 +182,21 @@ void Transactions::commitAt(std::size_t depth, CommitPosition* position) {
 
 void Transactions::sendCommit(const CallTraits& traits, CommitPosition* position) {
   Exchange both{.commits = true, .asksPosition = true};
-  if (position == nullptr || !link_.driver().pipelines(both)) {
+  const bool asks = position != nullptr || (traits.mayCommit && host_.reportsCommits);
+  if (!asks || !link_.driver().pipelines(both)) {
     link_.call(traits, [&](Waiter& waiter) { link_.driver().commit(waiter); });
     return;
   }
   try {
-    link_.call(traits, [&](Waiter& waiter) { link_.driver().send(both, waiter); });
+    link_.call(traits, [&](Waiter& waiter) {
+      link_.driver().send(both, waiter);
+      link_.setCommitPosition(both.position);
+    });
   } catch (const Error&) {
     if (!both.committed) throw;
+    link_.forgetDoubt();
   }
-  *position = std::move(both.position);
+  if (position != nullptr) *position = std::move(both.position);
 }
 
 void Transactions::rollback(std::optional<Id> level, Pace pace) {

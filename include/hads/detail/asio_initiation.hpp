@@ -23,8 +23,12 @@ struct HADS_API AsioInitiation {
 
   template <class Work, class Done>
   void start(Work work, Done done, KeptOptions options) const {
-    startTask(HighAvailableDataSource::taskOf(std::move(work), std::move(done)),
-              std::move(options));
+    startTask(taskOf(std::move(work), std::move(done)), std::move(options));
+  }
+
+  template <class Handle, class Done>
+  void open(const Sql* query, Done done, KeptOptions options, const std::stop_token& stop) const {
+    HandleAccess::open<Handle>(calls_, query, std::move(done), std::move(options), stop, where_);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -149,5 +150,11 @@ class AsyncTaskFor final : public AsyncTask {
   Done done_;
   std::optional<std::conditional_t<std::is_void_v<Result>, bool, Result>> result_;
 };
+
+template <class Work, class Done>
+std::unique_ptr<AsyncTask> taskOf(Work work, Done done) {
+  auto held = owning(std::move(work));
+  return std::make_unique<AsyncTaskFor<decltype(held), Done>>(std::move(held), std::move(done));
+}
 
 }  // namespace hads::detail

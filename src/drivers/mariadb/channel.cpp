@@ -92,7 +92,11 @@ void Channel::trackCount(Tracking tracking) {
     // The letter for a write to a table without transactions.
     storedForGood_ |= ascii::contains(*state, "w");
   }
-  if (tracking == Tracking::off || !tracked(SESSION_TRACK_STATE_CHANGE)) return;
+  if (tracking == Tracking::off) return;
+  const auto gtid =
+      flavour_ == Flavour::mysql ? tracked(SESSION_TRACK_GTIDS) : trackedVariable("last_gtid");
+  if (gtid) committed_ = *gtid;
+  if (!tracked(SESSION_TRACK_STATE_CHANGE)) return;
   ++changes_;
   ++reports_;
   if (const auto zone = trackedVariable("time_zone")) setTimeZone(*zone);
@@ -204,12 +208,36 @@ SessionMode::Settings Channel::wantedMode() const noexcept {
   return {refuses, pendingBegin_.empty() || refuses ? ours && inTransaction() : ours || on};
 }
 
+std::string Channel::takeAssignment() {
+  std::string sql = variables_.takeChange();
+  if (!sql.empty() && (shared_ || variables_.hasPiledUp())) noteChange();
+  return sql;
+}
+
+void Channel::runSetUp(const std::string& sql, bool assigns) {
+  try {
+    command(sql);
+  } catch (const SqlError&) {
+    // Nobody knows whose variables the session has now.
+    if (assigns) markBroken();
+    throw;
+  }
+}
+
+void Channel::readAssignment() {
+  assignsAhead_.pop_front();
+  // The statement behind it has then run with another call's variables.
+  if (mysql_read_query_result(handle()) != 0) failLink(mysql_error(handle()));
+  trackCount(Tracking::off);
+}
+
 void Channel::applyChanges() {
   if (!hasChanges()) [[likely]]
     return;
   const SessionMode::Settings wanted = wantedMode();
   if (shared_ && wanted.refusesWrites) noteChange();
-  command(mode_.startSwitch(wanted) + pendingBegin_);
+  const std::string assignment = takeAssignment();
+  runSetUp(mode_.startSwitch(wanted) + assignment + pendingBegin_, !assignment.empty());
   mode_.switched(wanted);
   pendingBegin_.clear();
 }
@@ -227,12 +255,20 @@ void Channel::sendText(std::string_view sql) {
 void Channel::sendPrepared(MYSQL_STMT* statement) {
   if (!sentMode_ && hasChanges()) applyUnguardedChanges();
   sendQuestion();
-  if (!sentMode_ && hasChanges()) {
+  if (!sentMode_ && changesMode()) {
     sentMode_ = wantedMode();
     cork(true);
     sendText(mode_.startSwitch(*sentMode_) + std::exchange(pendingBegin_, {}));
   }
+  if (variables_.isDue()) [[unlikely]] {
+    std::string assignment = takeAssignment();
+    assignment.pop_back();
+    cork(true);
+    sendText(assignment);
+    assignsAhead_.push_back(sent_ + 1);
+  }
   execute(statement);
+  ++sent_;
 }
 
 void Channel::cork(bool on) noexcept {
@@ -363,11 +399,8 @@ void Channel::consultWaiter() {
 void Channel::begin(std::string_view sql) {
   SessionMode::Settings wanted = wantedMode();
   wanted.refusesWrites = wanted.refusesWrites && !shared_;
-  if (mode_.is(wanted)) {
-    command(sql);
-    return;
-  }
-  command(mode_.startSwitch(wanted).append(sql));
+  const std::string assignment = takeAssignment();
+  runSetUp(mode_.startSwitch(wanted) + assignment + std::string{sql}, !assignment.empty());
   mode_.switched(wanted);
 }
 
@@ -393,9 +426,6 @@ void Channel::commit(bool checksReadOnly) {
     if (mysql_read_query_result(handle()) != 0) fail(kCommit);
     trackCount(Tracking::on);
   }
-  const auto gtid =
-      flavour_ == Flavour::mysql ? tracked(SESSION_TRACK_GTIDS) : trackedVariable("last_gtid");
-  committed_ = gtid.value_or("");
 }
 
 void Channel::rollback() {
@@ -463,6 +493,7 @@ void Channel::resetSession() {
   releaseAll();
   rolledBack_ = false;
   mode_.switched({});
+  variables_.noteReset();
 }
 
 }  // namespace hads::detail::mariadb

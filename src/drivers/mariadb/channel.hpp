@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "drivers/mariadb/call_variables.hpp"
 #include "drivers/mariadb/dial.hpp"
 #include "drivers/mariadb/errors.hpp"
 #include "drivers/mariadb/internals.hpp"
@@ -163,6 +165,10 @@ class Channel {
   /// Reads the answers to what the channel has sent ahead of a statement.
   void awaitAnswer() {
     if (corked_) readAhead();
+    if (awaited_ == sent_) return;
+    ++awaited_;
+    if (!assignsAhead_.empty() && assignsAhead_.front() == awaited_) [[unlikely]]
+      readAssignment();
   }
   /// While on, an error is not followed by a question about the transaction. Its sender ends that.
   void setIgnoresStatus(bool on) noexcept { ignoresStatus_ = on; }
@@ -192,10 +198,11 @@ class Channel {
   /// With `checksReadOnly`, it commits no writes on a read-only server, whoever the user is.
   void commit(bool checksReadOnly);
   void rollback();
-  /// The GTID that the last commit was given, unless something has run since.
+  /// The GTID that the last command's commit was given, if the server has told it.
   const std::string& committed() const noexcept { return committed_; }
 
-  /// Takes effect with the next statement or transaction.
+  /// These take effect with the next statement or transaction.
+  CallVariables& variables() noexcept { return variables_; }
   void refuseWrites(bool on) noexcept { wantsRefusal_ = on; }
   bool refusesWrites() const noexcept { return wantsRefusal_; }
   /// A second reason to refuse writes.
@@ -230,7 +237,11 @@ class Channel {
 
  private:
   SessionMode::Settings wantedMode() const noexcept;
-  bool hasChanges() const noexcept { return !pendingBegin_.empty() || !mode_.is(wantedMode()); }
+  bool changesMode() const noexcept { return !pendingBegin_.empty() || !mode_.is(wantedMode()); }
+  bool hasChanges() const noexcept { return variables_.isDue() || changesMode(); }
+  std::string takeAssignment();
+  void runSetUp(const std::string& sql, bool assigns);
+  void readAssignment();
   void sendQuestion();
   void readAhead();
   void readQuestion(const Question& question);
@@ -276,12 +287,17 @@ class Channel {
   bool shared_ = false;
   bool staysInTransaction_ = false;
   SessionMode mode_;
+  CallVariables variables_;
   std::string pendingBegin_;
   std::size_t answersBehind_ = 0;
   std::optional<Question> question_;
   /// What has been sent ahead of a statement, and is not answered yet.
   std::optional<Question> sentQuestion_;
   std::optional<SessionMode::Settings> sentMode_;
+  /// The prepared statements that have been sent and awaited, and those with a SET ahead of them.
+  std::uint64_t sent_ = 0;
+  std::uint64_t awaited_ = 0;
+  std::deque<std::uint64_t> assignsAhead_;
   bool pipelines_ = false;
   bool ignoresStatus_ = false;
   bool corked_ = false;

@@ -220,12 +220,28 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
 
   ServerStatus probe(Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    return describeServer(channel_, facts_, false);
+    return describeServer(channel_, facts_, Inquiry::full);
   }
 
   ServerStatus catchUp(Waiter& waiter) override {
     const Channel::Call call{channel_, waiter};
-    return describeServer(channel_, facts_, true);
+    return describeServer(channel_, facts_, Inquiry::catchUp);
+  }
+
+  ServerStatus progress(Waiter& waiter) override {
+    const Channel::Call call{channel_, waiter};
+    return describeServer(channel_, facts_, Inquiry::progress);
+  }
+
+  std::string serverIdentity() const override { return facts_.direct ? facts_.name.server : ""; }
+
+  /// A Galera member's GTIDs mean nothing to the others.
+  std::string reportedCommit() const override {
+    return channel_.mayBeGalera() ? "" : channel_.committed();
+  }
+
+  void useSettings(std::span<const CallSetting> settings) override {
+    channel_.variables().want(settings);
   }
 
   std::string commitPosition(Waiter& waiter) override {
@@ -288,6 +304,7 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
     const bool open = channel_.inTransaction();
     const bool refuses = channel_.refusesWrites();
     std::string pendingBegin = channel_.takePendingBegin();
+    CallVariables::Values variables = channel_.variables().suspend();
     try {
       reset(waiter);
       channel_.refuseWrites(false);
@@ -297,6 +314,7 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
       }
       watch_.forgetChanges();
       channel_.refuseWrites(refuses);
+      channel_.variables().resume(std::move(variables));
       if (open) begin(begun_, waiter);
     } catch (const Error& error) {
       channel_.failLink(fmt::format("cannot renew the session: {}", error.what()));

@@ -12,12 +12,22 @@ PreparedStatement& statementOf(const ExchangeStep& step) noexcept {
   return static_cast<PreparedStatement&>(*step.statement);
 }
 
+/// At least that of the text which assigns them.
+std::size_t sizeOf(std::span<const CallSetting> settings) {
+  constexpr std::size_t kAroundEach = 40;
+  std::size_t bytes = 0;
+  for (const CallSetting& setting : settings) {
+    bytes += kAroundEach + setting.name().size() + 2 * requestSize({&setting.value(), 1});
+  }
+  return bytes;
+}
+
 /// Returns how many of the steps it sent. It stops behind one that may change the session.
-std::size_t sendAhead(Channel& channel, std::span<ExchangeStep> steps) {
+std::size_t sendAhead(Channel& channel, std::span<ExchangeStep> steps, bool separates) {
   std::size_t ready = 0;
   std::size_t bytes = 0;
   for (const ExchangeStep& step : steps) {
-    bytes += requestSize(step.values);
+    bytes += requestSize(step.values) + sizeOf(step.settings);
     if (bytes > kMostBytesAhead || !statementOf(step).getReady(step.values)) break;
     ++ready;
     if (statementOf(step).mayChangeSession()) break;
@@ -27,7 +37,10 @@ std::size_t sendAhead(Channel& channel, std::span<ExchangeStep> steps) {
   std::size_t sent = 0;
   channel.cork(true);
   try {
-    while (sent < ready && statementOf(steps[sent]).trySendAhead(steps[sent].values)) ++sent;
+    for (; sent < ready; ++sent) {
+      if (separates) channel.variables().want(steps[sent].settings);
+      if (!statementOf(steps[sent]).trySendAhead(steps[sent].values)) break;
+    }
   } catch (...) {
     channel.markBroken();
     throw;
@@ -57,10 +70,13 @@ std::exception_ptr readAnswers(Channel& channel, Exchange& exchange, std::size_t
   return firstError;
 }
 
-void runNextAlone(Exchange& exchange, Waiter& waiter) {
+void runNextAlone(Channel& channel, Exchange& exchange, Waiter& waiter) {
   ExchangeStep& step = exchange.steps[exchange.answered];
   *step.out = {};
-  if (exchange.separates) statementOf(step).startLoan();
+  if (exchange.separates) {
+    statementOf(step).startLoan();
+    channel.variables().want(step.settings);
+  }
   step.statement->execute(step.values, *step.out, waiter);
   ++exchange.answered;
 }
@@ -69,9 +85,9 @@ void runNextAlone(Exchange& exchange, Waiter& waiter) {
 void sendPartOfTransaction(Channel& channel, Exchange& exchange, Waiter& waiter) {
   constexpr std::string_view kEnd = "COMMIT";
   const auto rest = exchange.steps.subspan(exchange.answered);
-  const std::size_t sent = sendAhead(channel, rest);
+  const std::size_t sent = sendAhead(channel, rest, exchange.separates);
   if (sent == 0) {
-    runNextAlone(exchange, waiter);
+    runNextAlone(channel, exchange, waiter);
     return;
   }
   const bool ends = sent == rest.size();
@@ -94,15 +110,18 @@ void sendPartOfTransaction(Channel& channel, Exchange& exchange, Waiter& waiter)
 
 void sendReads(Channel& channel, Exchange& exchange, Waiter& waiter) {
   const Channel::Call call{channel, waiter};
+  // A bad one must show before anything is sent.
+  for (const ExchangeStep& step : exchange.steps) CallVariables::check(step.settings);
   channel.applyChanges();
   const std::uint64_t changes = channel.changes();
   while (exchange.answered < exchange.steps.size()) {
     if (exchange.separates && channel.changes() != changes) return;
     const auto rest = exchange.steps.subspan(exchange.answered);
     // In a transaction, an error must be followed by a question about what is left of it.
-    const std::size_t sent = channel.autocommits() ? sendAhead(channel, rest) : 0;
+    const std::size_t sent =
+        channel.autocommits() ? sendAhead(channel, rest, exchange.separates) : 0;
     if (sent == 0) {
-      runNextAlone(exchange, waiter);
+      runNextAlone(channel, exchange, waiter);
     } else if (const std::exception_ptr error = readAnswers(channel, exchange, sent)) {
       std::rethrow_exception(error);
     }

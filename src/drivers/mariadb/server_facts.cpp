@@ -156,7 +156,9 @@ std::string askIdentity(Channel& channel) {
   return identityFrom(channel, channel.command(kIdentityQuery));
 }
 
-ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool catchUp) {
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts, Inquiry inquiry) {
+  const bool full = inquiry == Inquiry::full;
+  const bool catchUp = inquiry == Inquiry::catchUp;
   const bool mysql = channel.flavour() == Flavour::mysql;
   const bool galera = channel.mayBeGalera();
   if (galera && catchUp) awaitGalera(channel);
@@ -170,15 +172,16 @@ ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool ca
                   mysql ? "@@server_uuid, @@log_bin, @@gtid_mode, @@global.gtid_executed"
                         : "@@global.server_id, @@log_bin, @@log_slave_updates, "
                           "@@gtid_binlog_state, @@gtid_slave_pos");
-  const auto sets = facts.replication.runWith(channel, sql);
+  const auto sets = full ? facts.replication.runWith(channel, sql) : channel.command(sql);
   const auto cells = lastRow(channel, sets, mysql ? 7 : 8);
   ServerStatus status;
   status.identity = facts.direct ? facts.name.server : identityFrom(channel, sets);
   status.startedAt = startOf(status.identity);
   status.writable = !isOn(cells[0]) && !isOn(cells[1]) && !isOn(cells[2]);
   status.database = facts.database;
-  status.replication =
-      facts.replication.describe(channel, std::span{cells}.subspan(3), status.writable);
+  if (full)
+    status.replication =
+        facts.replication.describe(channel, std::span{cells}.subspan(3), status.writable);
   if (mysql) {
     setMysqlPosition(status, std::span{cells}.subspan(3), !facts.syncGroup.empty());
     if (!facts.syncGroup.empty()) describeGroupMember(status, channel, facts.syncGroup);

@@ -43,8 +43,15 @@ SessionFacts learnSession(Channel& channel, const std::string& setUp);
 /// Differs between servers, and between two runs of one that start in different seconds.
 std::string askIdentity(Channel& channel);
 
-/// With `catchUp`, a Galera member first applies all that its cluster has committed.
-ServerStatus describeServer(Channel& channel, const SessionFacts& facts, bool catchUp);
+enum class Inquiry {
+  full,
+  /// It leaves out where the server replicates from.
+  progress,
+  /// The same, and a Galera member first applies all that its cluster has committed.
+  catchUp,
+};
+
+ServerStatus describeServer(Channel& channel, const SessionFacts& facts, Inquiry inquiry);
 
 /// A position that includes the session's last commit. Empty if that was given no GTID.
 std::string lastCommit(Channel& channel);

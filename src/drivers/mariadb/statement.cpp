@@ -85,7 +85,10 @@ void PreparedStatement::prepare(std::size_t parameters) {
   channel_.checkSize(sql_.size() + 1);
   // MySQL's writes are often prepared again. A BEGIN that waits can then still go with the run.
   const bool renews = channel_.flavour() == Flavour::mysql && changesRows_ && ranIn_ != 0;
-  if (!renews || !channel_.beginIsPending() || !channel_.preparesWrites()) channel_.applyChanges();
+  if (!renews || !channel_.beginIsPending() || !channel_.preparesWrites() ||
+      (channel_.variables().isDue() && ascii::contains(sql_, "@"))) {
+    channel_.applyChanges();
+  }
   const auto attempt = [this] {
     handle_ = channel_.newStatement();
     generation_ = channel_.generation();
@@ -127,6 +130,10 @@ bool PreparedStatement::outgrowsTypes(std::span<const Value> parameters) {
     changes = changes || (before != Type::null && before != types_[index]);
     converts = converts || types_[index] != Type::integer;
   }
+  // The same goes for a user variable.
+  const std::size_t variables = channel_.variables().types();
+  if (std::exchange(variableTypes_, variables) != variables && ascii::contains(sql_, "@"))
+    return true;
   if (changes || hasFixedTypes_) return changes;
   if (!changesRows_) return converts && coarseNow() - preparedAt_ > kParameterTypesLast;
   // No table can be altered while the transaction of the last run lasts.

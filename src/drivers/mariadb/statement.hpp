@@ -94,6 +94,7 @@ class PreparedStatement final : public DriverStatement {
   /// The channel's `lockEpoch` after the last run.
   std::uint64_t ranIn_ = 0;
   std::vector<Type> types_;
+  std::size_t variableTypes_ = 0;
   Bindings bindings_;
   RowFormat format_;
   std::optional<Reply> reply_;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/ascii.hpp"
+#include "drivers/postgresql/call_settings.hpp"
 #include "drivers/postgresql/errors.hpp"
 #include "drivers/postgresql/sql_traits.hpp"
 
@@ -25,6 +27,38 @@ Backend::Backend(Handle handle) : wire{std::move(handle)} {}
 void Backend::screen(std::string_view sql) {
   if (sql.find('\0') != std::string_view::npos) throw UsageError{"the SQL has a NUL character"};
   mayRoundFloats |= mentions(sql, "extra_float_digits");
+}
+
+void Backend::noteSettings(std::span<const CallSetting> made) {
+  if (changeParsing(made)) plans.noteSettingChange();
+  for (const CallSetting& setting : made) {
+    if (ascii::contains(setting.name(), ".")) continue;
+    screen(setting.name());
+    keeper.noteLocalSetting();
+  }
+}
+
+std::string Backend::settingsForSession() {
+  noteSettings(settings);
+  keeper.noteLastingSetting();
+  return settingsAsSql(settings, false);
+}
+
+void Backend::planSettings(Prelude& prelude, Command command, bool idle, bool canBind) {
+  const bool opens = command == Command::opening && canBind;
+  if (settings.empty() || !(idle || opens)) [[likely]]
+    return;
+  noteSettings(settings);
+  settingsAreDue = false;
+  if (opens) {
+    // The statement may name a level, which cannot follow a query.
+    prelude.setsBehind = true;
+  } else if (!canBind) {
+    prelude.local.push_back(settingsAsSql(settings, true));
+  } else {
+    prelude.setsAhead =
+        command != Command::alone && command != Command::commit && command != Command::rollback;
+  }
 }
 
 void Backend::planReadOnly(Prelude& prelude, bool refusing) const {
@@ -133,6 +167,9 @@ Prelude Backend::takePrelude(std::string_view sql) {
   Command command = keeper.expected;
   // A procedure must not commit the transaction that makes it read-only.
   if (shared && command == Command::alone && wantsReadOnly()) command = Command::write;
+  // Such a command may commit by itself, and go on.
+  const bool setsSession = !settings.empty() && idle && command == Command::alone && !sql.empty();
+  std::string forSession = setsSession ? settingsForSession() : "";
   Prelude prelude = takeChanges(!sql.empty() && command != Command::alone);
   if (shared && command == Command::opening && !sql.empty()) {
     // The statement may name a level.
@@ -145,6 +182,8 @@ Prelude Backend::takePrelude(std::string_view sql) {
       prelude.local.emplace_back("COMMIT");
     }
   }
+  if (setsSession) appendCommands(prelude.local, {kBeginOwn, std::move(forSession), "COMMIT"});
+  planSettings(prelude, command, idle, !sql.empty());
   if (idle && keeper.mustHold()) [[unlikely]] {
     // In a block of ours, the session stays held even if the statement fails.
     const bool inBlock =
@@ -196,10 +235,12 @@ std::vector<std::string> Backend::beforeCommit() const {
 void Backend::queue(const Prelude& prelude) {
   for (const std::string& command : prelude.lasting) wire.queue(command);
   for (const std::string& command : prelude.local) wire.queue(command);
+  if (prelude.setsAhead) queueSettings(own, settings);
 }
 
 void Backend::send(const Prelude& prelude, Waiter& waiter) {
   for (const std::string& command : prelude.trailer) wire.queue(command);
+  if (prelude.setsBehind) queueSettings(own, settings);
   if (prelude.holds) {
     sendAndHold(waiter);
   } else {
@@ -231,7 +272,8 @@ bool Backend::passLasting(const Prelude& prelude, Waiter& waiter) {
 }
 
 bool Backend::pass(const Prelude& prelude, Waiter& waiter) {
-  return passLasting(prelude, waiter) && wire.skip(prelude.local.size(), waiter);
+  return passLasting(prelude, waiter) &&
+         wire.skip(prelude.local.size() + (prelude.setsAhead ? settings.size() : 0), waiter);
 }
 
 void Backend::recoverFromPrelude(const PGresult* refusal, bool inTransaction, Waiter& waiter) {

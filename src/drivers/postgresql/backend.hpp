@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "drivers/postgresql/bindings.hpp"
+#include "drivers/postgresql/own_statements.hpp"
 #include "drivers/postgresql/plan_registry.hpp"
+#include "drivers/postgresql/position.hpp"
 #include "drivers/postgresql/session_keeper.hpp"
 #include "drivers/postgresql/wire.hpp"
 
@@ -29,8 +31,13 @@ struct Prelude {
   bool asks = false;
   /// `trailer` ends with the BEGIN that holds a shared session.
   bool holds = false;
+  /// The call's settings are made behind `local`, or behind a statement that begins a transaction.
+  bool setsAhead = false;
+  bool setsBehind = false;
 
-  bool empty() const noexcept { return lasting.empty() && local.empty() && trailer.empty(); }
+  bool empty() const noexcept {
+    return lasting.empty() && local.empty() && trailer.empty() && !setsAhead && !setsBehind;
+  }
 };
 
 /// The state of the server's session as the driver knows it, and the changes to it that wait to be
@@ -50,10 +57,25 @@ class Backend {
   SessionKeeper keeper{wire, plans};
   /// The options for the transaction that the next statement starts, if it starts one.
   TransactionOptions wanted;
-  /// The last commit that asked for its position did not wait for its log to be flushed.
-  bool mayCommitLazily = false;
+  OwnStatements own{wire, plans};
+  /// The call's settings. Each transaction gets them as it begins.
+  std::vector<CallSetting> settings;
+  /// The transaction that is open has not got them yet.
+  bool settingsAreDue = false;
+  /// What the last full questions have shown, so that quick ones can do. See inquiry.hpp.
+  struct {
+    std::optional<ServerStatus> status;
+    TimePoint until{};
+    std::optional<Position> commit;
+    bool commitRefused = false;
+  } known;
   /// Some SQL has named `extra_float_digits`, so floats may be rounded when they come as text.
   bool mayRoundFloats = false;
+
+  /// Takes note of settings that are about to be made.
+  void noteSettings(std::span<const CallSetting> made);
+  /// Makes `settings` for the rest of the loan, for what has no one transaction to make them in.
+  std::string settingsForSession();
 
   /// Checks SQL on its way to the server, and sets `mayRoundFloats`. Throws `UsageError`.
   void screen(std::string_view sql);
@@ -102,6 +124,7 @@ class Backend {
   std::vector<std::string> sharedSettings() const;
   void planReadOnly(Prelude& prelude, bool refusing) const;
   Prelude takeChanges(bool mayAsk);
+  void planSettings(Prelude& prelude, Command command, bool idle, bool canBind);
   void planTrailer(Prelude& prelude, Command command, bool idle);
 };
 

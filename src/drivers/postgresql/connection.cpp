@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "drivers/postgresql/call_settings.hpp"
 #include "drivers/postgresql/canceller.hpp"
 #include "drivers/postgresql/copy.hpp"
 #include "drivers/postgresql/errors.hpp"
@@ -80,6 +81,7 @@ class PostgresConnection final : public DriverConnection,
 
   void executeScript(std::string_view sql, ResultWriter& out, Waiter& waiter) override {
     backend_.screen(sql);
+    makeDueSettings(waiter);
     if (maySetParserSetting(sql)) backend_.plans.noteSettingChange();
     runScript(backend_, sql, out, waiter);
   }
@@ -90,6 +92,7 @@ class PostgresConnection final : public DriverConnection,
     if (on && !before && transactionState() == TransactionState::open) {
       backend_.wire.run("SET TRANSACTION READ ONLY", waiter);
     }
+    makeDueSettings(waiter);
   }
 
   void begin(const TransactionOptions& options, Waiter& waiter) override {
@@ -166,6 +169,7 @@ class PostgresConnection final : public DriverConnection,
       baseline.settings.emplace_back("DateStyle", "ISO");
     }
     backend_.keeper.configure(std::move(baseline), waiter);
+    backend_.own.mayPrepare = keepsPlans();
   }
 
   bool reset(Waiter& waiter) override {
@@ -177,10 +181,42 @@ class PostgresConnection final : public DriverConnection,
 
   ServerStatus probe(Waiter& waiter) override {
     const ScopedOptions scoped{backend_, {.isolation = Isolation::readCommitted}};
+    const WithoutSettings plain{backend_};
     backend_.keeper.expected = Command::query;
     ServerStatus status = askStatus(backend_, *refusals_, waiter);
     applyOwnSettings(status);
     return status;
+  }
+
+  ServerStatus progress(Waiter& waiter) override {
+    const std::optional<ServerStatus>& known = backend_.known.status;
+    if (!knowsStatus(backend_) || !known || known->serializableByDefault ||
+        backend_.baseline().isolation == Isolation::serializable) {
+      return probe(waiter);
+    }
+    std::optional<ServerStatus> status;
+    {
+      // On a primary, the driver's own read-only mode would hide the server's.
+      const ScopedOptions scoped{
+          backend_, known->refusesSerializable ? backend_.wanted : TransactionOptions{}};
+      const WithoutSettings plain{backend_};
+      status = progressIn(question(progressQuestion_, progressSql(true)).run({}, waiter), true,
+                          backend_);
+    }
+    if (!status) return probe(waiter);
+    applyOwnSettings(*status);
+    return std::move(*status);
+  }
+
+  std::string serverIdentity() const override {
+    const std::string session = sessionId();
+    return session.substr(session.rfind(' ') + 1);
+  }
+
+  void useSettings(std::span<const CallSetting> settings) override {
+    requireSettable(settings);
+    backend_.settings.assign(settings.begin(), settings.end());
+    backend_.settingsAreDue = !settings.empty();
   }
 
   bool pipelines(const Exchange& exchange) const override {
@@ -197,26 +233,20 @@ class PostgresConnection final : public DriverConnection,
       DriverConnection::send(exchange, waiter);
       return;
     }
-    if (exchange.asksPosition)
-      exchange.asksPosition = refusals_->why(Question::commitPosition).empty();
+    if (exchange.asksPosition && !backend_.known.commit) {
+      exchange.asksPosition = !backend_.known.commitRefused &&
+                              refusals_->why(Question::commitPosition).empty() &&
+                              refusals_->why(Question::position).empty();
+    }
     const ScopedOptions scoped{backend_,
                                exchange.begin ? aheadOfBegin(*exchange.begin) : backend_.wanted};
-    try {
-      sendPipeline(backend_, exchange, exchange.begin ? beginSql(*exchange.begin) : "", waiter);
-    } catch (const ConnectionLost&) {
-      // A server's error comes behind the results so far. A pooler's own error may not.
-      if (address_ && !introduction_->pooled && backend_.wire.metError() &&
-          exchange.answered < exchange.steps.size()) {
-        backend_.wire.noteNothingCommitted();
-      }
-      throw;
-    }
+    sendPipeline(backend_, exchange, exchange.begin ? beginSql(*exchange.begin) : "", waiter);
     if (exchange.server) applyOwnSettings(*exchange.server);
   }
 
   std::string commitPosition(Waiter& waiter) override {
-    backend_.keeper.expected = Command::query;
-    return askCommitPosition(backend_, *refusals_, waiter);
+    const WithoutSettings plain{backend_};
+    return askCommitPosition(question(endQuestion_, commitPositionSql(false)), *refusals_, waiter);
   }
 
   bool broken() const noexcept override { return backend_.wire.broken(); }
@@ -268,6 +298,37 @@ class PostgresConnection final : public DriverConnection,
     TransactionOptions before_;
   };
 
+  /// Keeps a call's settings from a question of the driver's own, until the end of a scope.
+  class WithoutSettings {
+   public:
+    explicit WithoutSettings(Backend& backend) noexcept
+        : settings_{backend.settings}, kept_{std::exchange(backend.settings, {})} {}
+    ~WithoutSettings() { settings_ = std::move(kept_); }
+    WithoutSettings(const WithoutSettings&) = delete;
+    WithoutSettings& operator=(const WithoutSettings&) = delete;
+
+   private:
+    std::vector<CallSetting>& settings_;
+    std::vector<CallSetting> kept_;
+  };
+
+  Query& question(std::optional<Query>& kept, const char* sql) {
+    backend_.keeper.expected = Command::query;
+    return kept ? *kept : kept.emplace(backend_, sql, keepsPlans());
+  }
+
+  /// For a transaction that hads has begun with statements of its own.
+  void makeDueSettings(Waiter& waiter) {
+    if (!backend_.settingsAreDue || transactionState() != TransactionState::open) [[likely]]
+      return;
+    backend_.settingsAreDue = false;
+    backend_.noteSettings(backend_.settings);
+    backend_.wire.start(true);
+    queueSettings(backend_.own, backend_.settings);
+    backend_.wire.send(waiter);
+    backend_.wire.finishOrThrow(waiter);
+  }
+
   /// A pooler would leave a named statement on a session that others get.
   bool keepsPlans() const noexcept { return keepsState_ && !backend_.baseline().perTransaction; }
 
@@ -302,6 +363,8 @@ class PostgresConnection final : public DriverConnection,
   }
 
   Backend backend_;
+  std::optional<Query> progressQuestion_;
+  std::optional<Query> endQuestion_;
   std::shared_ptr<const Target> target_;
   std::shared_ptr<Refusals> refusals_;
   /// Behind a pooler it is empty until `configure`.

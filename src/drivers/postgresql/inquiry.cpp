@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
+#include "base/ascii.hpp"
 #include "drivers/postgresql/position.hpp"
 #include "drivers/postgresql/server_run.hpp"
 #include "drivers/postgresql/statement.hpp"
@@ -102,8 +104,6 @@ std::string positionAfterCommit(const Result& row, bool flushed) {
   return position.text();
 }
 
-}  // namespace
-
 ServerStatus statusIn(const Result& row) {
   const bool standby = textAt(row, kAfterPosition) == "t";
   const Position position =
@@ -125,6 +125,18 @@ ServerStatus statusIn(const Result& row) {
   return status;
 }
 
+/// As in `16/B374D848`.
+std::uint64_t lsnAt(const Result& row, int column) noexcept {
+  std::string_view low = textAt(row, column);
+  const std::string_view high = ascii::takeUntil(low, '/');
+  std::array<std::uint64_t, 2> parts{};
+  std::from_chars(high.begin(), high.end(), parts[0], 16);
+  std::from_chars(low.begin(), low.end(), parts[1], 16);
+  return parts[0] << 32U | parts[1];
+}
+
+}  // namespace
+
 ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
   const auto attempt = [&](Question question, std::string (*sqlWith)(const std::string&)) {
     return refusals.attempt(question, [&] {
@@ -133,37 +145,94 @@ ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
       });
     });
   };
-  if (const auto row = attempt(Question::position, fullStatusSql)) return statusIn(*row);
+  backend.known.status.reset();
+  if (const auto row = attempt(Question::position, fullStatusSql))
+    return *progressIn(
+        *row, false,
+        backend);  // NOLINT(bugprone-unchecked-optional-access): a full one always answers.
   auto row = attempt(Question::identity, roleSql);
   ServerStatus status = roleIn(row ? std::move(*row) : askRow(backend, roleSql("NULL"), waiter));
   status.whyNoPosition = refusals.why(Question::position);
   return status;
 }
 
-const std::string& statusSql() {
-  static const std::string sql = fullStatusSql(usualServerRun());
-  return sql;
+bool knowsStatus(const Backend& backend) noexcept {
+  return backend.known.status && coarseNow() < backend.known.until;
 }
 
-const std::string& commitPositionSql() {
+const char* progressSql(bool quick) {
+  static const std::string full = fullStatusSql(usualServerRun());
+  // The role is asked last, so that a promotion in between shows.
+  return quick ? R"(
+    SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_wal_replay_lsn()
+                ELSE pg_catalog.pg_current_wal_flush_lsn() END::pg_catalog.text,
+           pg_catalog.pg_is_in_recovery()::pg_catalog.text,
+           pg_catalog.current_setting('default_transaction_read_only'))"
+               : full.c_str();
+}
+
+std::optional<ServerStatus> progressIn(const Result& row, bool quick, Backend& backend) {
+  // A standby can move to another timeline unnoticed.
+  constexpr Duration kStatusLasts = std::chrono::seconds{1};
+  auto& known = backend.known;
+  if (!quick) {
+    known.until = coarseNow() + kStatusLasts;
+    return known.status = statusIn(row);
+  }
+  const bool standby = textAt(row, 1) == "true";
+  std::optional<Position> position =
+      known.status ? Position::parse(known.status->position) : std::nullopt;
+  if (!position || !known.status || standby != known.status->refusesSerializable) {
+    known.status.reset();
+    return std::nullopt;
+  }
+  position->lsn = lsnAt(row, 0);
+  ServerStatus status;
+  status.writable = !standby && textAt(row, 2) == "off";
+  status.identity = known.status->identity;
+  status.epoch = known.status->epoch;
+  status.position = position->text();
+  return status;
+}
+
+const char* commitPositionSql(bool quick) {
   // A standby gives no row. An error would count as a refusal, and outlast its promotion.
-  static const std::string sql = fmt::format(R"(
-    SELECT {}, current_setting('synchronous_commit'), lsn - '0/0',
-           (pg_walfile_name_offset(lsn)).file_offset, current_setting('wal_block_size')
-    FROM pg_control_system(),
-         (SELECT pg_current_wal_insert_lsn() AS lsn WHERE NOT pg_is_in_recovery()) AS log)",
-                                             kPrimaryColumns);
-  return sql;
+  static const std::string full = fmt::format(R"(
+    SELECT a::text, b, c::text, d::text, e, f::text, g::text, h FROM (
+      SELECT {}, current_setting('synchronous_commit'), lsn - '0/0',
+             (pg_walfile_name_offset(lsn)).file_offset, current_setting('wal_block_size')
+      FROM pg_control_system(),
+           (SELECT pg_current_wal_insert_lsn() AS lsn WHERE NOT pg_is_in_recovery()) AS log
+    ) AS answer(a, b, c, d, e, f, g, h))",
+                                              kPrimaryColumns);
+  return quick ? R"(
+    SELECT pg_catalog.pg_current_wal_flush_lsn(), pg_catalog.current_setting('synchronous_commit'),
+           pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_lsn())
+    WHERE NOT pg_catalog.pg_is_in_recovery())"
+               : full.c_str();
 }
 
-std::string askCommitPosition(Backend& backend, Refusals& refusals, Waiter& waiter) {
-  const auto ask = [&] { return askRow(backend, commitPositionSql(), waiter); };
+std::string askCommitPosition(Query& question, Refusals& refusals, Waiter& waiter) {
+  const auto ask = [&] { return question.run({}, waiter); };
   return positionAfterCommit(refusals.attempt(Question::commitPosition, ask).value_or(nullptr),
                              false);
 }
 
-std::string commitPositionIn(const Result& row, const Backend& backend) {
-  return positionAfterCommit(row, !backend.mayCommitLazily && textAt(row, kAfterPosition) != "off");
+std::optional<std::string> commitPositionIn(const Result& row, bool quick, bool flushed,
+                                            Backend& backend) {
+  std::optional<Position>& known = backend.known.commit;
+  flushed = flushed && textAt(row, quick ? 1 : kAfterPosition) != "off";
+  if (!quick) {
+    std::string position = positionAfterCommit(row, flushed);
+    known = flushed ? Position::parse(position) : std::nullopt;
+    return position;
+  }
+  // Behind a pooler, another server may have answered.
+  if (known && (!flushed || !textAt(row, 2).starts_with(fmt::format("{:08X}", known->timeline))))
+    known.reset();
+  if (!known) return std::nullopt;
+  known->lsn = lsnAt(row, 0);
+  return known->text();
 }
 
 }  // namespace hads::detail::pg

@@ -8,12 +8,14 @@ void NativeSupport::prepareHandle(Waiter& waiter) {
   Backend& backend = nativeBackend_;
   if (backend.hasLastingChanges()) Query{backend, "", false}.run({}, waiter);
   if (backend.transactionState() != TransactionState::idle) return;
-  if (backend.baseline().perTransaction && !backend.localSettings().empty()) {
+  if (backend.baseline().perTransaction &&
+      !(backend.localSettings().empty() && backend.settings.empty())) {
     throw UsageError{
-        "behind a pooler, read-only mode and the pool's settings last for one transaction: begin "
+        "behind a pooler, read-only mode and settings last for one transaction: begin "
         "one before withNativeHandle"};
   }
   if (const char* const end = backend.keeper.endHold()) backend.wire.run(end, waiter);
+  if (!backend.settings.empty()) backend.wire.run(backend.settingsForSession(), waiter);
 }
 
 void NativeSupport::lendHandle(const std::function<void(void*)>& use, Waiter& /*waiter*/) {

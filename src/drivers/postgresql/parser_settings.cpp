@@ -20,10 +20,6 @@ constexpr std::string_view kCallsThatSetNothing =
     "jsonb_set jsonb_build_array jsonb_array_elements array_append array_remove date_bin daterange "
     "tsrange tstzrange";
 
-bool isParserSetting(std::string_view name) noexcept {
-  return isOneOf({SqlToken::Kind::word, name}, kParserSettings);
-}
-
 /// Whether the name at `at` is that of a table or an alias, with a list of columns behind it.
 bool namesColumns(const SqlTokens& sql, std::size_t at) noexcept {
   while (sql.isSymbol(at - 1, '.')) at -= 2;
@@ -31,6 +27,10 @@ bool namesColumns(const SqlTokens& sql, std::size_t at) noexcept {
 }
 
 }  // namespace
+
+bool isParserSetting(std::string_view name) noexcept {
+  return isOneOf({SqlToken::Kind::word, name}, kParserSettings);
+}
 
 ParserEffect::ParserEffect(const SqlTokens& sql) {
   bool evaluates = false;

@@ -9,6 +9,9 @@
 
 namespace hads::detail::pg {
 
+/// Whether it bears on how the server parses a statement.
+bool isParserSetting(std::string_view name) noexcept;
+
 /// Whether SQL may change how the server parses later statements: the role, the search path, or a
 /// setting by which it reads literals. The server reports few of these, and none at once.
 class ParserEffect {

@@ -1,13 +1,29 @@
 #include "drivers/postgresql/pipeline.hpp"
 
+#include <algorithm>
 #include <vector>
 
+#include "base/ascii.hpp"
+#include "drivers/postgresql/call_settings.hpp"
 #include "drivers/postgresql/errors.hpp"
 #include "drivers/postgresql/inquiry.hpp"
+#include "drivers/postgresql/refusals.hpp"
 #include "drivers/postgresql/statement.hpp"
 
 namespace hads::detail::pg {
 namespace {
+
+constexpr const char* kBegin = "BEGIN";
+constexpr const char* kCommit = "COMMIT";
+constexpr const char* kRollback = "ROLLBACK";
+constexpr const char* kCommitAndChain = "COMMIT AND CHAIN";
+constexpr const char* kRollbackAndChain = "ROLLBACK AND CHAIN";
+constexpr const char* kUnlockAll = "SELECT pg_catalog.pg_advisory_unlock_all()";
+/// Keeps a write of a group from holding the others up. The server stops the timer before it
+/// commits, so a wait for a synchronous standby is not cut short.
+constexpr const char* kLimitWaits =
+    "SELECT WHERE pg_catalog.set_config('lock_timeout', '5', true) IS NULL "
+    "OR pg_catalog.set_config('statement_timeout', '100', true) IS NULL";
 
 /// One try at a pipeline.
 class Pipeline {
@@ -28,11 +44,25 @@ class Pipeline {
     } else {
       wire_.send(waiter);
     }
-    const bool passedPrelude = backend_.passLasting(prelude_, waiter);
-    if (passedPrelude && readOpening(waiter) && readSteps(waiter)) readEnding(waiter);
+    const bool passedPrelude = own_.passPrepares(waiter) && backend_.passLasting(prelude_, waiter);
+    try {
+      if (passedPrelude && readOpening(waiter) && readSteps(waiter)) readEnding(waiter);
+    } catch (const ConnectionLost&) {
+      // A server's error comes behind the results so far. A pooler's own error may not.
+      exchange_.stopped = wire_.metError() && !backend_.baseline().perTransaction;
+      if (exchange_.stopped && !committing_ && exchange_.answered < runs_.size())
+        wire_.noteNothingCommitted();
+      throw;
+    }
     const Result refusal = wire_.finish(waiter);
-    // A write that has committed can do without its position.
-    if (!refusal || exchange_.committed) return true;
+    if (!refusal) return true;
+    if (missesOurPlan(refusal.get())) own_.mayPrepare = false;
+    if (exchange_.committed || (writesEach_ && exchange_.answered == runs_.size())) {
+      // Writes that have committed can do without their position.
+      backend_.known.commitRefused = isWithheld(toSqlError(refusal.get()));
+      if (missesOurPlan(refusal.get())) backend_.plans.forgetAll();
+      return true;
+    }
     for (std::size_t i = 0; i < runs_.size(); ++i) queryAt(i).forget(runs_[i]);
     if (passedPrelude) {
       recover(refusal.get(), waiter);
@@ -47,49 +77,85 @@ class Pipeline {
     return static_cast<Query&>(*exchange_.steps[step].statement);
   }
 
+  /// How many commands go ahead of a step, and follow it.
+  struct Surroundings {
+    std::size_t ahead = 0;
+    std::size_t behind = 0;
+  };
+
   void queue(const std::string& beginSql, Waiter& waiter) {
     wire_.start(true);
+    own_.queuePrepares();
     queueAll(prelude_.lasting);
     if (exchange_.probes) {
       // A transaction of its own, so that the statement's snapshot is the later one.
-      wire_.queue(kBeginOwn);
-      wire_.queue(statusSql());
-      wire_.queue("COMMIT");
+      own_.queue(kBeginOwn);
+      own_.queue(progressSql(quickProgress_));
+      own_.queue(kCommit);
     }
     queueAll(prelude_.local);
-    if (begins_) wire_.queue(exchange_.begin ? beginSql : "BEGIN");
+    if (exchange_.begin && beginSql != kBegin) {
+      wire_.queue(beginSql);
+    } else if (begins_) {
+      own_.queue(kBegin);
+    }
+    backend_.settingsAreDue =
+        !backend_.settings.empty() && (backend_.settingsAreDue || !inTransaction_);
     for (const ExchangeStep& step : exchange_.steps) {
-      runs_.push_back(queryAt(runs_.size()).queue(step.values, waiter));
-      if (exchange_.separates) queueSeparator(queryAt(runs_.size() - 1));
+      Surroundings& around = surroundings_.emplace_back(queueSettingsOf(step));
+      Query& query = queryAt(runs_.size());
+      runs_.push_back(query.queue(step.values, waiter));
+      if (exchange_.separates && !queueSeparator(query, step, around)) break;
     }
     if (exchange_.sendsResultsFirst) wire_.askForResults();
     if (exchange_.commits) {
       queueAll(beforeCommit_);
-      if (exchange_.asksPosition) wire_.queue("SHOW synchronous_commit");
-      wire_.queue("COMMIT");
+      if (showsLaziness_) wire_.queue("SHOW synchronous_commit");
+      own_.queue(kCommit);
     }
     if (holds_) wire_.queue(kBeginOwn);
-    if (exchange_.asksPosition) wire_.queue(commitPositionSql());
+    if (exchange_.asksPosition) own_.queue(commitPositionSql(quickPosition_));
   }
 
   void queueAll(const std::vector<std::string>& commands) {
     for (const std::string& command : commands) wire_.queue(command);
   }
 
-  /// Ends the transaction of one read of a group, and begins that of the next. A rollback also
-  /// undoes what user code did to the session, but for its locks.
-  void queueSeparator(const Query& query) {
-    const bool last = runs_.size() == exchange_.steps.size();
-    const bool undoes = backend_.keeper.mayLeaveState(query.sql());
-    if (last) {
-      wire_.queue(undoes ? "ROLLBACK" : "COMMIT");
-      separators_.push_back(1);
-      return;
+  /// A search path or a role must not lead a statement of hads's own to another table.
+  Surroundings queueSettingsOf(const ExchangeStep& step) {
+    std::span<const CallSetting> settings = step.settings;
+    if (!exchange_.separates && !step.hasFixedTypes &&
+        std::exchange(backend_.settingsAreDue, false))
+      settings = backend_.settings;
+    backend_.noteSettings(settings);
+    queueSettings(own_, settings);
+    if (writesEach_) own_.queue(kLimitWaits);
+    return {settings.size() + (writesEach_ ? 1 : 0)};
+  }
+
+  /// Ends the transaction of one step of a group, and begins that of the next. A rollback also
+  /// undoes what user code did to the session, but for its locks. False if no step may follow.
+  bool queueSeparator(const Query& query, const ExchangeStep& step, Surroundings& around) {
+    const bool leavesState = backend_.keeper.mayLeaveState(query.sql(), writesEach_);
+    const bool undoes = leavesState && !writesEach_;
+    const bool last = runs_.size() == exchange_.steps.size() || (leavesState && writesEach_);
+    if (changeParsing(step.settings)) backend_.plans.noteSettingChange();
+    if (writesEach_) {
+      const std::vector<std::string> commands = backend_.beforeCommit();
+      queueAll(commands);
+      around.behind = commands.size();
     }
-    wire_.queue(undoes ? "ROLLBACK AND CHAIN" : "COMMIT AND CHAIN");
-    if (undoes) wire_.queue("SELECT pg_catalog.pg_advisory_unlock_all()");
+    ++around.behind;
+    if (last) {
+      own_.queue(undoes ? kRollback : kCommit);
+      return false;
+    }
+    own_.queue(undoes ? kRollbackAndChain : kCommitAndChain);
+    if (undoes) own_.queue(kUnlockAll);
     queueAll(prelude_.local);
-    separators_.push_back((undoes ? 2 : 1) + prelude_.local.size());
+    // A write is committed whatever becomes of these.
+    between_.push_back((undoes ? 1 : 0) + prelude_.local.size());
+    return true;
   }
 
   /// The one result of the next command. Null if the command was refused or skipped.
@@ -103,7 +169,7 @@ class Pipeline {
     if (exchange_.probes) {
       const Result row = wire_.skip(1, waiter) ? take(waiter) : nullptr;
       if (!row || !wire_.skip(1, waiter)) return false;
-      exchange_.server = statusIn(row);
+      exchange_.server = progressIn(row, quickProgress_, backend_);
     }
     opened_ = wire_.skip(prelude_.local.size() + (begins_ ? 1 : 0), waiter);
     exchange_.begun = opened_ && exchange_.begin;
@@ -112,39 +178,60 @@ class Pipeline {
 
   bool readSteps(Waiter& waiter) {
     for (std::size_t& i = exchange_.answered; i < runs_.size(); ++i) {
+      const std::size_t between = exchange_.separates && i > 0 ? between_[i - 1] : 0;
+      if (!wire_.skip(between + surroundings_[i].ahead, waiter)) return false;
+      reachedStep_ = true;
       if (!queryAt(i).readAnswer(runs_[i], *exchange_.steps[i].out, waiter)) return false;
-      if (exchange_.separates && !wire_.skip(separators_[i], waiter)) return false;
+      reachedStep_ = false;
+      committing_ = writesEach_;
+      if (!wire_.skip(surroundings_[i].behind, waiter) || wire_.unreplicated()) return false;
+      committing_ = false;
     }
     return true;
   }
 
   void readEnding(Waiter& waiter) {
-    if (exchange_.separates) backend_.keeper.held = holds_;
-    if (!exchange_.commits || !wire_.skip(beforeCommit_.size(), waiter)) return;
-    if (exchange_.asksPosition) {
-      const Result setting = take(waiter);
-      if (!setting) return;
-      backend_.mayCommitLazily = textAt(setting, 0) == "off";
+    bool flushed = true;
+    if (exchange_.commits) {
+      if (!wire_.skip(beforeCommit_.size(), waiter)) return;
+      committing_ = true;
+      if (showsLaziness_) {
+        const Result setting = take(waiter);
+        if (!setting) return;
+        flushed = textAt(setting, 0) != "off";
+      }
+      if (!take(waiter) || wire_.unreplicated()) return;
+      exchange_.committed = true;
+      backend_.plans.observe("COMMIT");
+    } else if (!exchange_.separates) {
+      return;
     }
-    if (!take(waiter) || wire_.unreplicated()) return;
-    exchange_.committed = true;
     backend_.keeper.held = holds_;
-    backend_.plans.observe("COMMIT");
     if (!exchange_.asksPosition || !wire_.skip(holds_ ? 1 : 0, waiter)) return;
-    if (const Result row = take(waiter)) exchange_.position = commitPositionIn(row, backend_);
+    if (const Result row = take(waiter))
+      exchange_.position =
+          commitPositionIn(row, quickPosition_, flushed && !setsLaziness_, backend_);
   }
 
   /// Returns only if a stale plan was the cause.
   void recover(const PGresult* refusal, Waiter& waiter) {
     const std::size_t step = exchange_.answered;
-    if (opened_ && step == runs_.size() && exchange_.commits && leavesCommitUnknown(refusal)) {
+    const bool mayHaveCommitted =
+        committing_ || (opened_ && step == runs_.size() && exchange_.commits);
+    if (mayHaveCommitted && leavesCommitUnknown(refusal)) {
+      exchange_.stopped = true;
       throw toOutcomeUnknown(refusal);
     }
-    const PlanId plan = opened_ && step < runs_.size() ? runs_[step].plan : 0;
-    const bool stale = plan != 0 && plan < firstNewPlan_ &&
-                       queryAt(step).dropIfStale(plan, refusal, inTransaction_);
+    const PlanId plan = reachedStep_ ? runs_[step].plan : 0;
+    bool stale = plan != 0 && plan < firstNewPlan_ &&
+                 queryAt(step).dropIfStale(plan, refusal, inTransaction_);
+    if (!reachedStep_ && missesOurPlan(refusal)) {
+      backend_.plans.forgetAll();
+      stale = !inTransaction_;
+    }
     if ((stale || !opened_ || exchange_.separates) && !inTransaction_) backend_.rollback(waiter);
-    if (!stale) wire_.throwRefusal(refusal);
+    // The writes ahead of it must not run again.
+    if (!stale || (writesEach_ && step > 0)) wire_.throwRefusal(refusal);
   }
 
   Backend& backend_;
@@ -156,9 +243,26 @@ class Pipeline {
   const bool begins_ = exchange_.begin || exchange_.separates;
   const bool holds_ = (exchange_.commits || exchange_.separates) && backend_.keeper.mustHold();
   const std::vector<std::string> beforeCommit_ = backend_.beforeCommit();
+  OwnStatements& own_ = backend_.own;
+  const bool writesEach_ = exchange_.separates && !exchange_.readOnly;
+  const bool quickProgress_ = knowsStatus(backend_);
+  /// The transaction itself may have turned `synchronous_commit` off.
+  const bool showsLaziness_ =
+      exchange_.asksPosition && (!beforeCommit_.empty() || !backend_.settings.empty());
+  const bool setsLaziness_ =
+      writesEach_ && std::ranges::any_of(exchange_.steps, [](const ExchangeStep& step) {
+        return std::ranges::any_of(step.settings, [](const CallSetting& setting) {
+          return ascii::sameIgnoringCase(setting.name(), "synchronous_commit");
+        });
+      });
+  const bool quickPosition_ = backend_.known.commit && !setsLaziness_;
   std::vector<Query::Queued> runs_;
-  /// For each read of a group, the number of commands between it and the next.
-  std::vector<std::size_t> separators_;
+  std::vector<Surroundings> surroundings_;
+  /// For each step of a group but the last, the commands that open the next one's transaction.
+  std::vector<std::size_t> between_;
+  /// The answer that is awaited is that of a step itself, or of a COMMIT.
+  bool reachedStep_ = false;
+  bool committing_ = false;
   /// All that comes before the first step has succeeded.
   bool opened_ = false;
 };
@@ -167,7 +271,10 @@ class Pipeline {
 
 void sendPipeline(Backend& backend, Exchange& exchange, const std::string& beginSql,
                   Waiter& waiter) {
-  for (const ExchangeStep& step : exchange.steps) requireBindable(step.values);
+  for (const ExchangeStep& step : exchange.steps) {
+    requireBindable(step.values);
+    requireSettable(step.settings);
+  }
   const PlanId firstNewPlan = backend.plans.next();
   // The loop ends, because each try that fails drops a plan that was there at the start.
   while (!Pipeline{backend, exchange, firstNewPlan}.run(beginSql, waiter)) {

@@ -36,6 +36,8 @@ class PlanRegistry {
     return plan >= firstFresh_ && (!dependsOnSettings || plan >= firstWithSettings_);
   }
 
+  /// Whether the server still has a plan that has not been retired.
+  bool exists(PlanId plan) const noexcept { return plan >= firstExisting_; }
   /// Zero while the role and the settings are those of a clean session. Otherwise a number that
   /// stays the same only as long as they do.
   std::uint64_t context() const noexcept { return context_; }

@@ -72,8 +72,7 @@ void runPlainly(Backend& backend, std::string_view sql, ResultWriter& out, Waite
              mayMissWarning ? "SET LOCAL client_min_messages = warning" : "", out, waiter);
 }
 
-void runOnSharedSession(Backend& backend, const ScriptPart& part, ResultWriter& out,
-                        Waiter& waiter) {
+void runPart(Backend& backend, const ScriptPart& part, ResultWriter& out, Waiter& waiter) {
   const auto [sql, staysOpen] = part;
   const bool wasOpen = backend.transactionState() != TransactionState::idle;
   const SqlEffects effects =
@@ -81,7 +80,8 @@ void runOnSharedSession(Backend& backend, const ScriptPart& part, ResultWriter& 
   if (effects.statements == 0) return;
   const bool holds = backend.keeper.mustHold();
   backend.keeper.expected = commandOf(sql, effects);
-  if (effects.statements == 1 && ((holds && !wasOpen) || effects.beginsOrEnds)) {
+  const bool needsCare = (holds || !backend.settings.empty()) && !wasOpen;
+  if (effects.statements == 1 && (needsCare || effects.beginsOrEnds)) {
     Query{backend, std::string{sql}, false}.execute({}, out, waiter);
     return;
   }
@@ -105,14 +105,16 @@ void runOnSharedSession(Backend& backend, const ScriptPart& part, ResultWriter& 
 }  // namespace
 
 void runScript(Backend& backend, std::string_view sql, ResultWriter& out, Waiter& waiter) {
-  if (!backend.baseline().perTransaction ||
-      (!backend.keeper.mustHold() && backend.localSettings().empty())) {
+  const bool setsEachUp = !backend.settings.empty() ||
+                          (backend.baseline().perTransaction &&
+                           (backend.keeper.mustHold() || !backend.localSettings().empty()));
+  if (!setsEachUp) {
     runPlainly(backend, sql, out, waiter);
     return;
   }
   const bool open = backend.transactionState() != TransactionState::idle;
   for (const ScriptPart& part : partsOf(sql, open, backend.wire.backslashEscapes())) {
-    runOnSharedSession(backend, part, out, waiter);
+    runPart(backend, part, out, waiter);
   }
 }
 

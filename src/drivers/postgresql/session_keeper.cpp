@@ -95,11 +95,16 @@ void SessionKeeper::willRun(std::string_view sql, const SqlEffects& effects) {
 }
 
 bool SessionKeeper::runsNoUserCode(std::string_view sql, const SqlEffects& effects) {
-  return !code_.judge(sql, !effects.isPlainQuery, wire_.backslashEscapes()).mayRun;
+  const auto verdict = code_.judge(sql, !effects.isPlainQuery, wire_.backslashEscapes());
+  return !verdict.mayRun && !verdict.readsSequenceState;
 }
 
-bool SessionKeeper::mayLeaveState(std::string_view plainQuery) {
-  return !trusts() || code_.judge(plainQuery, false, wire_.backslashEscapes()).mayRun;
+bool SessionKeeper::mayLeaveState(std::string_view sql, bool writes) {
+  if (trusts()) [[likely]]
+    return code_.judge(sql, writes, wire_.backslashEscapes()).mayRun;
+  // It costs about what a reset does. A write keeps the rest of its group from running.
+  resetsSinceAnswer_ += writes ? kResetsForQuestion : 1;
+  return true;
 }
 
 void SessionKeeper::observe(std::string_view tag, std::string_view sql) noexcept {
@@ -197,7 +202,7 @@ bool SessionKeeper::undo(Waiter& waiter) {
   const Result listed = run(commands, waiter);
   if (std::exchange(lentHandle, false)) plans_.forgetAll();
   held = baseline_.perTransaction;
-  refusing = used_ = ranUserCode_ = false;
+  refusing = used_ = ranUserCode_ = hasCallSetting_ = false;
   unjudged_.clear();
   renewed();
   plans_.noteReset();

@@ -67,7 +67,9 @@ class SessionKeeper final : public SessionKeeping {
   void willRun(std::string_view sql, const SqlEffects& effects) override;
   bool runsNoUserCode(std::string_view sql, const SqlEffects& effects) override;
   void endLoan() noexcept override;
-  bool sharesSession() const noexcept override { return baseline_.perTransaction; }
+  bool mustBeLeftClean() const noexcept override {
+    return baseline_.perTransaction || hasCallSetting_;
+  }
   void keepState(std::span<const std::string> initSql, Waiter& waiter) override;
   bool restore(bool surelyChanged, Waiter& waiter) override;
 
@@ -75,8 +77,11 @@ class SessionKeeper final : public SessionKeeping {
     return mayHaveRunUserCode() || watch_.changed(refusing) ||
            (code_.knowsDeeply() && refreshIsDue());
   }
-  /// Whether a read of a group can leave anything for the reads behind it.
-  bool mayLeaveState(std::string_view plainQuery);
+  /// Whether a statement of a group can leave anything for those behind it.
+  bool mayLeaveState(std::string_view sql, bool writes);
+  /// The driver makes a call's setting, for the transaction or for the session.
+  void noteLocalSetting() noexcept { ranUtility_ = true; }
+  void noteLastingSetting() noexcept { used_ = ranUserCode_ = hasCallSetting_ = true; }
   /// Whether `client_min_messages` may be too high for `hearWarnings` to be left out.
   bool mayHideWarnings() const noexcept {
     return mayHaveRunUserCode() || ranUtility_ || baseline_.perTransaction || baseline_.incomplete;
@@ -129,6 +134,7 @@ class SessionKeeper final : public SessionKeeping {
   // Since the last reset or renewal.
   bool used_ = false;
   bool ranUserCode_ = false;
+  bool hasCallSetting_ = false;
   /// The statements that wait for the catalog's answer, and whether each writes.
   std::vector<std::pair<std::string, bool>> unjudged_;
   enum class Renewal { none, undecided, due };
