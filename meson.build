@@ -27,11 +27,15 @@ endif
 # is too old counts as missing. docs/installing.md lists the same versions.
 
 threads_dep = dependency('threads')
-sqlite_dep = dependency('sqlite3', version: '>= 3.37.0') # sqlite3_changes64
 fmt_dep = dependency('fmt', version: '>= 8.0.0') # format strings checked at compile time
 json_dep = dependency('nlohmann_json', version: '>= 3.9.0') # ordered_json
 # utfcpp is header-only and has no pkg-config file.
 cpp.has_header('utf8.h', required: true)
+sqlite_dep = dependency(
+  'sqlite3',
+  version: '>= 3.37.0', # sqlite3_changes64
+  required: get_option('sqlite'),
+)
 libpq_dep = dependency(
   'libpq',
   version: '>= 14', # PQenterPipelineMode
@@ -83,6 +87,7 @@ if zookeeper_library.found()
 endif
 
 features = {
+  'sqlite': sqlite_dep,
   'postgresql': libpq_dep,
   'mariadb': mariadb_dep,
   'zookeeper': zookeeper_dep,
@@ -91,7 +96,7 @@ features = {
   'prometheus': prometheus_dep,
 }
 
-hads_deps = [threads_dep, sqlite_dep, fmt_dep, json_dep]
+hads_deps = [threads_dep, fmt_dep, json_dep]
 has_every_feature = true
 build_options = configuration_data()
 build_options.set_quoted('HADS_VERSION', meson.project_version())
@@ -231,8 +236,8 @@ if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
 endif
 
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(
-  libpq_dep.found() and mariadb_dep.found(),
-  error_message: 'the tests need the options postgresql and mariadb',
+  sqlite_dep.found() and libpq_dep.found() and mariadb_dep.found(),
+  error_message: 'the tests need the options sqlite, postgresql and mariadb',
 )
 with_tests = cpp.has_header('doctest/doctest.h', required: tests_option)
 with_benchmarks = get_option('benchmarks').enabled()

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Configuring and building, for the scripts.
 
-readonly features=(postgresql mariadb zookeeper dns zeromq prometheus)
+readonly features=(sqlite postgresql mariadb zookeeper dns zeromq prometheus)
 
 # Prints the options that set every optional feature to $1.
 feature_options() { printf -- "-D%s=$1 " "${features[@]}"; }

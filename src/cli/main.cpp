@@ -79,7 +79,7 @@ class HelpFormatter final : public CLI::Formatter {
 int printVersion(bool json) {
   std::vector<Json> features;
   std::string names;
-  for (const auto& [name, present] : {std::pair{"sqlite", 1},
+  for (const auto& [name, present] : {std::pair{"sqlite", HADS_WITH_SQLITE},
                                       {"postgresql", HADS_WITH_POSTGRESQL},
                                       {"mariadb", HADS_WITH_MARIADB},
                                       {"zookeeper", HADS_WITH_ZOOKEEPER},

@@ -15,7 +15,9 @@ using DriversByScheme = std::map<std::string_view, std::shared_ptr<Driver>>;
 
 std::unique_ptr<DriversByScheme> makeBuiltInDrivers() {
   auto drivers = std::make_unique<DriversByScheme>();
+#if HADS_WITH_SQLITE
   drivers->emplace("sqlite", makeSqliteDriver());
+#endif
 #if HADS_WITH_POSTGRESQL
   drivers->emplace("postgresql", makePostgresDriver());
 #endif

@@ -11,6 +11,7 @@ namespace hads::detail {
 /// names the Meson option of a driver that was left out.
 std::shared_ptr<Driver> findDriver(std::string_view name);
 
+/// Defined only with `HADS_WITH_SQLITE`.
 std::shared_ptr<Driver> makeSqliteDriver();
 /// Defined only with `HADS_WITH_POSTGRESQL`.
 std::shared_ptr<Driver> makePostgresDriver();

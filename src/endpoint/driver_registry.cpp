@@ -52,7 +52,8 @@ DriverRegistry& driverRegistry() {
 
 /// An application may register its own driver for a built-in scheme that this build left out.
 bool isCompiledIn(std::string_view scheme) {
-  return scheme == "sqlite" || (HADS_WITH_POSTGRESQL != 0 && scheme == "postgresql") ||
+  return (HADS_WITH_SQLITE != 0 && scheme == "sqlite") ||
+         (HADS_WITH_POSTGRESQL != 0 && scheme == "postgresql") ||
          (HADS_WITH_MARIADB != 0 && scheme == "mariadb");
 }
 

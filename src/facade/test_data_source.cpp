@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/ascii.hpp"
+#include "build_options.hpp"
 #include "drivers/sqlite/planned_failures.hpp"
 #include "hads/error.hpp"
 #include "hads/filter.hpp"
@@ -60,6 +61,9 @@ class StatementMarker final : public Filter {
 
 Config withTestNode(Config config, const std::string& folder,
                     const std::shared_ptr<PlannedFailures>& plan) {
+#if !HADS_WITH_SQLITE
+  throw ConfigError{"a TestDataSource needs SQLite; add it with the Meson option -Dsqlite=enabled"};
+#endif
   if (!config.nodes.empty() || !config.children.empty() || config.listener)
     throw ConfigError{"a TestDataSource makes its own node: give no nodes, children or listener"};
   // In WAL mode, as on a server, readers and the writer do not wait for each other.
