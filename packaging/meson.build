@@ -24,6 +24,7 @@ cmake_values = {
   'VERSION': meson.project_version(),
   'KIND': is_static ? 'STATIC' : 'SHARED',
   'FILE': is_static ? 'libhads.a' : 'libhads.so.' + meson.project_version(),
+  'SONAME': 'libhads.so.' + series,
   'INCLUDE_DIR': up_to_prefix / get_option('includedir'),
   'MODULES': ' '.join(modules),
   'PLAIN_LIBRARIES': zookeeper_library.found() ? 'zookeeper_mt' : '',
@@ -36,3 +37,6 @@ foreach name : ['hads-config.cmake', 'hads-config-version.cmake']
     install_dir: libdir / 'cmake/hads',
   )
 endforeach
+
+# CMakeLists.txt and conanfile.py learn from this file what was built, and what it links.
+configure_file(input: 'library.json.in', output: 'library.json', configuration: cmake_values)
