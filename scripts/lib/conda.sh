@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The servers, libraries and compiler that Debian 12 lacks, from conda-forge.
+# The servers, libraries and tools that Debian 12 lacks, from conda-forge.
 
 # Usage: has_conda_packages PREFIX PACKAGE...
 has_conda_packages() {
@@ -36,7 +36,7 @@ install_from_conda() {
     if ! command -v micromamba >/dev/null; then
       echo "micromamba must be on PATH, to install these from conda-forge: $*"
       echo "Install it. Otherwise leave out --all-servers and --newest-libraries, or give"
-      echo "scripts/lint the paths to check."
+      echo "scripts/lint the paths, and test/packaging/check the names, to check."
       exit 1
     fi
     echo "Installing from conda-forge into $prefix: $*"
@@ -56,3 +56,7 @@ install_newest_libraries() {
   # shellcheck disable=SC2154  # packages.sh has the list.
   install_from_conda HADS_TEST_NEWEST_LIBRARIES g++ "${newest_packages[@]}"
 }
+
+install_conan() { install_from_conda HADS_TEST_CONAN conan conan=2; }
+
+install_python_linters() { install_from_conda HADS_TEST_PYTHON_LINTERS ruff ruff mypy; }
