@@ -13,6 +13,7 @@ test_packages=(doctest-dev libboost1.81-dev mold prometheus spin sqlite3)
 lint_packages=(git doctest-dev libboost1.81-dev libbenchmark-dev libsoci-dev libpoco-dev
   libc++-19-dev clang-format-19 clang-tidy-19 shellcheck)
 packaging_packages=(git cmake binutils dpkg-dev)
+packaging_test_packages=(ccache make postgresql-15)
 fuzz_packages=(clang-19 libclang-rt-19-dev llvm-19 doctest-dev)
 bench_packages=(libbenchmark-dev libhikaricp-java libpostgresql-jdbc-java libxerial-sqlite-jdbc-java
   libsoci-dev libpoco-dev libboost1.81-dev)
