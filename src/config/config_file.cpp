@@ -32,12 +32,11 @@ void readSetting(Document& document, const Entry& entry, const SettingTable& tab
 void checkForMisspelling(Document& document, const Entry& entry, const SettingTable& table) {
   std::string_view name = entry.key;
   const std::string_view head = ascii::takeUntil(name, '.');
-  const bool misspelt =
-      isMisspellingOf(head, "hads") && document.find(std::string{head} + ".url") == nullptr;
+  const bool misspelt = isMisspellingOf(head, "hads") && !hasUrl(document, head);
   if (misspelt && findSetting(table, name) != nullptr)
     document.unknownKey(entry, fmt::format("{}{}", kOwnKeys, name));
   else if (hasInvisible(entry.key) &&
-           (ascii::contains(entry.key, kOwnKeys) || ascii::contains(name, "url")))
+           (ascii::contains(entry.key, kOwnKeys) || ascii::contains(ascii::lower(name), "url")))
     document.fault(entry.line, "the key holds an invisible character, such as a no-break space");
 }
 

@@ -47,6 +47,9 @@ void applySettingKeys(Document& document, Settings& settings, Document::Lines& l
 /// Checks the settings as a whole and anchors their paths. Faults are left in the document.
 void finishSettings(Document& document, Settings& settings, const Document::Lines& lines);
 
+/// Whether there is a key `OWNER.url`, in any of its spellings.
+bool hasUrl(const Document& document, std::string_view owner);
+
 /// The nodes under `settings.config.prefix`. Faults are left in the document.
 std::vector<NodeConfig> readNodes(Document& document, const Settings& settings);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "base/ascii.hpp"
 #include "base/wording.hpp"
@@ -18,6 +20,9 @@ namespace hads::detail {
 namespace {
 
 constexpr std::string_view kUrlSuffix = ".url";
+constexpr std::array<std::string_view, 3> kUrlKeys{"url", "jdbcUrl", "jdbc-url"};
+constexpr std::array<std::string_view, 3> kDriverKeys{"driver", "driverClassName",
+                                                      "driver-class-name"};
 constexpr std::string_view kDriverInfix = ".driver.";
 constexpr std::size_t kLongestNodeName = 255;
 
@@ -43,6 +48,28 @@ std::string_view leafOf(std::string_view key) {
   return withoutIndex(key.substr(key.rfind('.') + 1));
 }
 
+bool spellsUrl(std::string_view leaf) {
+  return std::ranges::find(kUrlKeys, leaf) != kUrlKeys.end();
+}
+
+bool isUrlKey(std::string_view key) {
+  const auto dot = key.rfind('.');
+  return dot != std::string_view::npos && spellsUrl(key.substr(dot + 1));
+}
+
+bool hasAnyKey(const Document& document, std::string_view owner,
+               std::span<const std::string_view> leaves) {
+  return std::ranges::any_of(leaves, [&](std::string_view leaf) {
+    return document.find(fmt::format("{}.{}", owner, leaf)) != nullptr;
+  });
+}
+
+/// The name that the table of settings has for a key in Spring's spelling.
+std::string_view withoutSpringSpelling(std::string_view key) {
+  if (key == "jdbc-url") return "jdbcUrl";
+  return key == "driver-class-name" ? "driverClassName" : key;
+}
+
 /// `db` for `db1` and `db12`.
 std::string_view stemOf(std::string_view name) {
   return name.substr(0, name.find_last_not_of("0123456789") + 1);
@@ -62,10 +89,7 @@ std::string expandedIfPossible(const Document& document, const std::string& url)
 }
 
 bool isForeignUrl(const Document& document, const Entry& entry) {
-  const std::string owner{ownerOf(entry.key)};
-  if (document.find(owner + ".driver") != nullptr ||
-      document.find(owner + ".driverClassName") != nullptr)
-    return false;
+  if (hasAnyKey(document, ownerOf(entry.key), kDriverKeys)) return false;
   const std::string value = expandedIfPossible(document, entry.value);
   return !isDatabaseUrl(value) &&
          ascii::contains(kForeignSchemes, " " + parseScheme(value).scheme + " ");
@@ -122,9 +146,10 @@ class NodeReader {
 
   bool findNodes() {
     for (const Entry& entry : document_.entries()) {
-      if (!entry.key.ends_with(kUrlSuffix) || !isUnder(entry.key, prefix_)) continue;
+      if (!isUrlKey(entry.key) || !isUnder(entry.key, prefix_)) continue;
       if (document_.find(entry.key) != &entry || isForeignUrl(document_, entry)) continue;
       const std::string_view name = ownerOf(entry.key);
+      if (entries_.contains(name)) continue;
       if (const std::string_view fault = faultOfName(name); !fault.empty()) {
         document_.fault(entry.line, fault);
         continue;
@@ -147,7 +172,7 @@ class NodeReader {
       node = entries_.find(key.substr(0, key.find(kDriverInfix)));
     if (node != entries_.end())
       node->second.push_back(&entry);
-    else if (!ownerOf(key).empty() && !key.ends_with(kUrlSuffix))
+    else if (!ownerOf(key).empty() && !isUrlKey(key))
       checkStray(entry);
   }
 
@@ -158,14 +183,16 @@ class NodeReader {
     const std::string url = std::string{owner}.append(kUrlSuffix);
     const bool lostSeparator =
         leaf.starts_with("url") && isDatabaseUrl(std::string{leaf.substr(3)} + ":");
-    if (leaf == "url" && isDatabaseUrl(entry.value))
+    const bool misspelt = leaf != "uri" && std::ranges::any_of(kUrlKeys, [leaf](auto known) {
+                            return isMisspellingOf(leaf, known);
+                          });
+    if (spellsUrl(leaf) && isDatabaseUrl(entry.value))
       document_.fault(
           entry.line,
           url + " cannot be a list; name all the hosts in one URL, or give each a node of its own");
-    else if (lostSeparator ||
-             (leaf != "uri" && isMisspellingOf(leaf, "url") && isDatabaseUrl(entry.value)))
+    else if (lostSeparator || (misspelt && isDatabaseUrl(entry.value)))
       document_.unknownKey(entry, url);
-    else if (stems_.contains(stemOf(owner)) && document_.find(url) == nullptr &&
+    else if (stems_.contains(stemOf(owner)) && !hasUrl(document_, owner) &&
              orphans_.insert(owner).second)
       document_.warn(entry.line, fmt::format("{} is no node, as there is no {}", owner, url));
   }
@@ -182,7 +209,7 @@ class NodeReader {
     for (const Entry* const entry : entries_.at(name)) {
       if (!document_.accept(*entry)) continue;
       const std::string_view key =
-          withoutIndex(std::string_view{entry->key}.substr(name.size() + 1));
+          withoutSpringSpelling(withoutIndex(std::string_view{entry->key}.substr(name.size() + 1)));
       if (const std::string notice = springNotice(*entry, name, key); !notice.empty()) {
         document_.warn(entry->line, notice);
       } else if (const Setting* const setting = findSetting(own, key)) {
@@ -240,13 +267,17 @@ class NodeReader {
 };
 
 std::string_view whyNotANode(const Entry& entry, std::string_view prefix) {
-  if (entry.key.ends_with(kUrlSuffix))
+  if (isUrlKey(entry.key))
     return isUnder(entry.key, prefix) ? "is not the URL of a database" : "is outside that prefix";
-  if (entry.key == "url") return "lacks a node's name before it";
+  if (spellsUrl(entry.key)) return "lacks a node's name before it";
   return isDatabaseUrl(entry.value) ? "does not end in .url" : "";
 }
 
 }  // namespace
+
+bool hasUrl(const Document& document, std::string_view owner) {
+  return hasAnyKey(document, owner, kUrlKeys);
+}
 
 std::vector<NodeConfig> readNodes(Document& document, const Settings& settings) {
   return NodeReader{document, settings}.read();

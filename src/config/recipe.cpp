@@ -116,8 +116,7 @@ class RecipeReader {
   bool isNodeKey(std::string_view key) const {
     const auto driver = key.find(".driver.");
     const auto dot = driver == std::string_view::npos ? key.rfind('.') : driver;
-    return dot != std::string_view::npos &&
-           document_.find(std::string{key.substr(0, dot)} + ".url") != nullptr;
+    return dot != std::string_view::npos && hasUrl(document_, key.substr(0, dot));
   }
 
   void reportUnused(const Entry& entry, std::string_view key) {

@@ -14,9 +14,12 @@ constexpr Setting::Range kPoolSize{0, 10'000};
 
 SettingTable nodeSettings(NodeConfig& node) {
   return {
-      {"url", &node.url,
+      {"url",
+       &node.url,
        "Where the database is, on [one host or several](#several-hosts-in-one-url). This key makes "
-       "`NAME` a node."},
+       "`NAME` a node.",
+       kAnyValue,
+       {"jdbcUrl"}},
       {"username", &node.username, "Wins over a user in the URL.", kAnyValue, {"user"}},
       {"password", &node.password, "Wins over a password in the URL."},
       {"driver",

@@ -29,6 +29,34 @@ TEST_CASE("a node takes its own keys, driver options and any pool setting") {
                             .directory = "/conf"}));
 }
 
+TEST_CASE("a node takes Spring's spellings of its URL and its driver") {
+  const auto plain = contentOf("a.url=jdbc:sqlite:a\na.driver=org.sqlite.JDBC").nodes;
+  for (const char* text : {
+           "a.jdbc-url=jdbc:sqlite:a\na.driver-class-name=org.sqlite.JDBC",
+           "a.driver-class-name=org.sqlite.JDBC\na.jdbcUrl=jdbc:sqlite:a",
+           R"({"a": {"jdbc-url": "jdbc:sqlite:a", "driver-class-name": "org.sqlite.JDBC"}})",
+       }) {
+    const detail::FileContent content = contentOf(text);
+    CHECK((content.nodes == plain));
+    CHECK(linesOf(content.warnings).empty());
+  }
+  CHECK(namesOf(recipeOf(SettingsDialect::hads, "a.jdbc-url=sqlite:a\nb.jdbcUrl=sqlite:b")
+                    .content.nodes) == "a b");
+  CHECK(namesOf(contentOf("a.url=tcp://h/d\na.driver-class-name=postgresql").nodes) == "a");
+  CHECK(faultOfText(R"({"a": {"jdbc-url": ["sqlite:a"]}})") == Holds{"cannot be a list"});
+}
+
+TEST_CASE("of two spellings of a node's key the later one wins, with a warning") {
+  const detail::FileContent content = contentOf(
+      "a.url=sqlite:old\na.jdbc-url=sqlite:new\n"
+      "a.driver-class-name=org.postgresql.Driver\na.driverClassName=org.sqlite.JDBC");
+  REQUIRE(namesOf(content.nodes) == "a");
+  CHECK(content.nodes[0].url == "sqlite:new");
+  CHECK(content.nodes[0].driver == "org.sqlite.JDBC");
+  CHECK(linesOf(content.warnings) == Holds{"a.jdbc-url replaces url, set on line 1"});
+  CHECK(linesOf(content.warnings) == Holds{"a.driverClassName replaces driver, set on line 3"});
+}
+
 TEST_CASE("shared credentials fill in whichever part a node lacks") {
   std::vector<std::string> logins;
   for (const NodeConfig& node :
@@ -52,6 +80,9 @@ TEST_CASE("other applications' keys are left alone") {
 TEST_CASE("a slip of the hand is a fault, so that no node or setting drops out unseen") {
   for (const auto& [line, cause] : Properties{
            {"b.URL=sqlite:b", "did you mean 'b.url'?"},
+           {"b.jdbc_url=sqlite:b", "did you mean 'b.url'?"},
+           {"b.jdbc-url=sqlite:b # spare", "a comment needs a line of its own"},
+           {"b.jdbcUrl\u00A0=sqlite:b", "invisible character"},
            {"b.urlsqlite:b", "did you mean 'b.url'?"},
            {"b.url=postgressql://h/d", "no driver for 'postgressql'"},
            {"b.url=", "the URL is empty"},
@@ -90,7 +121,8 @@ TEST_CASE("a file that yields no node says why") {
   CHECK(faultOfText(" \r\n") == "db.properties: the file is empty");
   CHECK(faultOfText("# none") == "db.properties: no node: a node is a key such as db1.url");
   CHECK(faultOfText("url=sqlite:a") == Holds{"'url' on line 1 lacks a node's name"});
-  CHECK(faultOfText("a.jdbcUrl=jdbc:sqlite:a") == Holds{"does not end in .url"});
+  CHECK(faultOfText("a.address=jdbc:sqlite:a") == Holds{"does not end in .url"});
+  CHECK(faultOfText("jdbc-url=sqlite:a") == Holds{"'jdbc-url' on line 1 lacks a node's name"});
   CHECK(faultOfText("hads.prefix=ha\nhab.a.url=sqlite:a") == Holds{"is outside that prefix"});
   CHECK(faultOfText("a.url=https://a.example") == Holds{"is not the URL of a database"});
 }
