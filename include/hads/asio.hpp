@@ -277,7 +277,6 @@ template <class Handle>
 struct AsioOpen : AsioStarter {
   template <class Handler>
   void operator()(Handler handler, std::optional<Sql> query, KeptOptions kept) const {
-    checkCallback<Handler, std::exception_ptr, Handle>();
     const std::stop_token lasting = kept.get().stop;
     AsioCompletion completion{std::move(handler)};
     completion.connect(kept.get().stop, honouredBy(false));
@@ -292,7 +291,6 @@ struct AsioStep : AsioStarter {
   template <class Handler, class... Work>
   void operator()(Handler handler, const std::shared_ptr<HeldConnection>& held,
                   Work... work) const {
-    checkCallback<Handler, std::exception_ptr, Result...>();
     std::stop_token stop;
     AsioCompletion completion{std::move(handler)};
     completion.connect(stop, honouredBy(true));
@@ -307,15 +305,17 @@ struct AsioStep : AsioStarter {
 template <HeldStep Step, class Result, class Token, class... Work>
 auto initiateStep(std::shared_ptr<HeldConnection> held, Token token, Work... work) {
   using Start = std::conditional_t<std::is_void_v<Result>, AsioStep<Step>, AsioStep<Step, Result>>;
-  return boost::asio::async_initiate<Token, typename AsioSignature<Result>::Type>(
-      Start{}, token, std::move(held), std::move(work)...);
+  auto checked = checkedToken<Result>(std::move(token));
+  return boost::asio::async_initiate<decltype(checked), typename AsioSignature<Result>::Type>(
+      Start{}, checked, std::move(held), std::move(work)...);
 }
 
 template <class Handle, class Token>
 auto initiateOpen(HighAvailableDataSource& db, std::optional<Sql> query, const Options& options,
                   Token token, std::source_location where) {
-  return boost::asio::async_initiate<Token, void(std::exception_ptr, Handle)>(
-      AsioOpen<Handle>{{}, {db, false, where}}, token, std::move(query),
+  auto checked = checkedToken<Handle>(std::move(token));
+  return boost::asio::async_initiate<decltype(checked), void(std::exception_ptr, Handle)>(
+      AsioOpen<Handle>{{}, {db, false, where}}, checked, std::move(query),
       AsioInitiation::keep(db, options));
 }
 
@@ -353,14 +353,30 @@ constexpr void checkUnnamedWork() noexcept {
 #endif
 }
 
+/// Asio would refuse a plain handler that does not fit with several long errors.
+template <class Result, class Token>
+auto checkedToken(Token token) {
+  using Traits = boost::asio::async_result<Token, typename AsioSignature<Result>::Type>;
+  if constexpr (requires {
+                  requires std::same_as<typename Traits::completion_handler_type, Token>;
+                }) {
+    constexpr bool kFits = kTakesOutcome<Token, Result>;
+    checkHandler<Token, kFits>();
+    return std::conditional_t<kFits, Token, RefusedCallback>(std::move(token));
+  } else {
+    return token;
+  }
+}
+
 template <class Work, class Token>
 auto initiate(HighAvailableDataSource& db, bool isWrite, Work&& work, const Options& options,
               Token token, std::source_location where) {
   using Signature = typename AsioSignature<ResultOf<std::decay_t<Work>>>::Type;
+  auto checked = checkedToken<ResultOf<std::decay_t<Work>>>(std::move(token));
   const auto operation = [&] {
-    return boost::asio::async_initiate<Token, Signature>(AsioStart{{}, {db, isWrite, where}}, token,
-                                                         owning(std::forward<Work>(work)),
-                                                         AsioInitiation::keep(db, options));
+    return boost::asio::async_initiate<decltype(checked), Signature>(
+        AsioStart{{}, {db, isWrite, where}}, checked, owning(std::forward<Work>(work)),
+        AsioInitiation::keep(db, options));
   };
   checkUnnamedWork<Work, decltype(operation())>();
   return operation();

@@ -41,7 +41,6 @@ class OwnTask final : public AsyncTask {
   }
 
   void complete(std::exception_ptr error) override {
-    checkCallback<Done, std::exception_ptr, std::optional<Result>...>();
     if (error) result_ = {};
     std::invoke(std::move(done_), std::move(error),
                 std::move(std::get<std::optional<Result>>(result_))...);
@@ -54,7 +53,8 @@ class OwnTask final : public AsyncTask {
 
 template <class Done, class... Result>
 std::unique_ptr<AsyncTask> ownTask(Done done, Result... result) {
-  return std::make_unique<OwnTask<Done, Result...>>(std::move(done), std::move(result)...);
+  auto checked = checkedDone<std::tuple_element_t<0, std::tuple<Result..., void>>>(std::move(done));
+  return std::make_unique<OwnTask<decltype(checked), Result...>>(std::move(checked), std::move(result)...);
 }
 
 }  // namespace detail

@@ -84,16 +84,16 @@ class HADS_API RowSink {
       for (std::size_t i = 0; i < values.size(); ++i) values[order[i]] = members[i];
       addRow(values);
     };
-    std::apply([&](const auto&... fields) { reorder({toValue(fields)...}); }, fieldsOf(row));
+    withFields(row, [&](const auto&... fields) { reorder({toValue(fields)...}); });
   }
   void add(const Row& row);
   template <class T>
   void add(const T& row) {
     const auto addAny = [this](const auto&... fields) {
-      withValues([this](Parameters values) { addRow(values); }, fields...);
+      withPlainValues([this](Parameters values) { addRow(values); }, fields...);
     };
     if constexpr (Record<T>) {
-      std::apply(addAny, fieldsOf(row));
+      withFields(row, addAny);
     } else {
       addAny(row);
     }
@@ -253,8 +253,8 @@ class HADS_API Transaction {
 /// A borrowed connection, which goes back to its pool when it is destroyed. It is for one thread
 /// at a time, may move between threads, and may outlive its data source.
 ///
-/// The arguments of a statement are bound to its `?` placeholders, in order. One
-/// `std::span<const Value>` or `std::vector<Value>` stands for all the arguments.
+/// The arguments of a statement are bound to its `?` placeholders, in order. One plain struct,
+/// tuple, `std::span<const Value>` or `std::vector<Value>` stands for all the arguments.
 class HADS_API Connection {
  public:
   /// The connection that `read` or `write` lends stays where it is: moving from it gives a closed

@@ -20,11 +20,12 @@
 namespace hads {
 
 /// Specialise it to bind and read a type of your own. `Stored` is any type that hads knows.
+/// `fromSql` may return a `std::optional`, which is empty for a value that does not fit.
 ///
-///     template <> struct hads::Converter<Uuid> {
+///     template <> struct hads::Converter<Isbn> {
 ///       using Stored = std::string;
-///       static Stored toSql(const Uuid& id);
-///       static Uuid fromSql(const Stored& text);
+///       static Stored toSql(const Isbn& isbn);
+///       static Isbn fromSql(const Stored& text);
 ///     };
 template <class T>
 struct Converter {};
@@ -35,8 +36,16 @@ namespace detail {
 
 template <class T, class... Others>
 concept OneOf = (std::same_as<T, Others> || ...);
+
+/// The optional headers specialise this, which leaves `Converter` free for the application.
 template <class T>
-concept Custom = requires { typename Converter<T>::Stored; };
+struct DefaultConverter {};
+template <class T>
+using ConverterOf = std::conditional_t<requires { typename Converter<T>::Stored; }, Converter<T>,
+                                       DefaultConverter<T>>;
+
+template <class T>
+concept Custom = requires { typename ConverterOf<T>::Stored; };
 template <class T>
 concept Integer = std::integral<T> && !OneOf<T, bool, char, wchar_t, char8_t, char16_t, char32_t>;
 template <class T>
@@ -52,9 +61,19 @@ concept Array = std::same_as<T, std::vector<typename T::value_type, typename T::
                 !OneOf<typename T::value_type, Value, std::byte, unsigned char>;
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
+/// A container such as Boost's uuid may be an aggregate too, but has no members to take apart.
+template <class T>
+concept PlainAggregate = std::is_aggregate_v<T> && !requires { typename T::iterator; };
 /// A type that stands for a whole row rather than one column.
 template <class T>
-concept Record = !Custom<T> && (TupleLike<T> || std::is_aggregate_v<T>);
+concept Record = !Custom<T> && (TupleLike<T> || PlainAggregate<T>);
+template <class T>
+concept TextLike = std::convertible_to<const T&, std::string_view>;
+/// The first test keeps out the types that claim to convert to anything, such as nlohmann's json.
+template <class T>
+concept BytesLike = requires(const T& from) { std::span{from}; } &&
+                    (std::convertible_to<const T&, std::span<const std::byte>> ||
+                     std::convertible_to<const T&, std::span<const unsigned char>>);
 
 /// Whether a `T` read from a cell would point into its result.
 template <class T>
@@ -145,7 +164,7 @@ std::optional<T> readCharacters(const Value& value) {
 template <class T>
 constexpr Type elementTypeFor() {
   if constexpr (Custom<T>) {
-    return elementTypeFor<typename Converter<T>::Stored>();
+    return elementTypeFor<typename ConverterOf<T>::Stored>();
   } else if constexpr (Optional<T>) {
     return elementTypeFor<typename T::value_type>();
   } else if constexpr (Instant<T> || std::same_as<T, std::chrono::year_month_day>) {
@@ -187,9 +206,9 @@ std::optional<T> readArray(const Value& value) {
 template <class T>
 std::optional<T> fromValue(const Value& value) {
   if constexpr (Custom<T>) {
-    auto stored = fromValue<typename Converter<T>::Stored>(value);
+    auto stored = fromValue<typename ConverterOf<T>::Stored>(value);
     if (!stored) return std::nullopt;
-    return Converter<T>::fromSql(*std::move(stored));
+    return ConverterOf<T>::fromSql(*std::move(stored));
   } else if constexpr (Optional<T>) {
     if (value.isNull()) return std::optional<T>{std::in_place};
     auto present = fromValue<typename T::value_type>(value);
@@ -211,10 +230,16 @@ std::optional<T> fromValue(const Value& value) {
     return readChrono<T>(value);
   } else if constexpr (Array<T>) {
     return readArray<T>(value);
-  } else {
-    static_assert(View<T> || OneOf<T, std::string, Bytes, std::vector<unsigned char>>,
-                  "hads cannot read this type: specialise hads::Converter for it");
+  } else if constexpr (View<T> || OneOf<T, std::string, Bytes, std::vector<unsigned char>>) {
     return readCharacters<T>(value);
+  } else {
+    static_assert(!std::is_enum_v<T>,
+                  "hads cannot read this enum: derive its hads::Converter from hads::EnumAsText "
+                  "or hads::EnumAsNumber");
+    static_assert(std::is_enum_v<T>,
+                  "hads cannot read this type: specialise hads::Converter for it, or include "
+                  "<hads/nlohmann_json.hpp> or <hads/boost_uuid.hpp>");
+    return std::nullopt;
   }
 }
 
@@ -242,7 +267,8 @@ HADS_API void appendElement(std::string& literal, const Value& element);
 template <class T>
 Value toValue(const T& from, std::string&& scratch = {}) {
   if constexpr (Custom<T>) {
-    return keepIn(scratch, toValue<typename Converter<T>::Stored>(Converter<T>::toSql(from)));
+    using Stored = typename ConverterOf<T>::Stored;
+    return keepIn(scratch, toValue<Stored>(ConverterOf<T>::toSql(from)));
   } else if constexpr (Optional<T>) {
     return from ? toValue(*from, std::move(scratch)) : Value{};
   } else if constexpr (OneOf<T, std::nullopt_t, std::nullptr_t>) {
@@ -269,13 +295,22 @@ Value toValue(const T& from, std::string&& scratch = {}) {
     return from.packed();
   } else if constexpr (OneOf<T, const char*, char*>) {
     return from == nullptr ? Value{} : Value::text(from);
-  } else if constexpr (std::convertible_to<const T&, std::string_view>) {
+  } else if constexpr (TextLike<T>) {
     return Value::text(from);
-  } else {
-    static_assert(std::convertible_to<const T&, std::span<const std::byte>> ||
-                      std::convertible_to<const T&, std::span<const unsigned char>>,
-                  "hads cannot bind this type: specialise hads::Converter for it");
+  } else if constexpr (BytesLike<T>) {
     return Value::bytes(std::as_bytes(std::span{from}));
+  } else {
+    constexpr bool kIsRecord = Record<T>;
+    static_assert(!kIsRecord,
+                  "hads cannot bind this struct or tuple as one value: pass it as the only "
+                  "argument, or specialise hads::Converter for it");
+    static_assert(!std::is_enum_v<T>,
+                  "hads cannot bind this enum: derive its hads::Converter from hads::EnumAsText "
+                  "or hads::EnumAsNumber");
+    static_assert(kIsRecord || std::is_enum_v<T>,
+                  "hads cannot bind this type: specialise hads::Converter for it, or include "
+                  "<hads/nlohmann_json.hpp> or <hads/boost_uuid.hpp>");
+    return {};
   }
 }
 

@@ -10,6 +10,7 @@
 #include "hads/dns.hpp"
 #include "hads/driver.hpp"
 #include "hads/driver_features.hpp"
+#include "hads/enum.hpp"
 #include "hads/error.hpp"
 #include "hads/event.hpp"
 #include "hads/factory.hpp"

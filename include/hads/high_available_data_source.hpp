@@ -155,11 +155,11 @@ class HADS_API HighAvailableDataSource final : public DataSource {
     using Result = detail::ResultOf<Function>;
     detail::checkResultOfWork<Result>();
     if constexpr (std::is_void_v<Result>) {
-      auto attempt = [&work](Connection& connection) { std::invoke(work, connection); };
+      auto attempt = [&work](Connection& connection) { detail::invokeWork(work, connection); };
       (this->*runner)(refer(attempt), options, where);
     } else {
       std::optional<Result> result;
-      auto attempt = [&](Connection& connection) { result.emplace(std::invoke(work, connection)); };
+      auto attempt = [&](Connection& c) { result.emplace(detail::invokeWork(work, c)); };
       (this->*runner)(refer(attempt), options, where);
       return std::move(*result);  // NOLINT(bugprone-unchecked-optional-access): the work has run.
     }

@@ -223,7 +223,7 @@ class HADS_API Row {
 
   template <class T, bool AllowViews>
   T unpackStruct(const detail::MemberOrder& order) const {
-    static_assert(!detail::kMemberNames<T>[0].empty(),
+    static_assert(detail::kMemberNames<T>.empty() || !detail::kMemberNames<T>[0].empty(),
                   "a member that is a reference would dangle: read into a struct of values");
     using Fields = detail::FieldsOf<T>;
     return [&]<std::size_t... I>(std::index_sequence<I...>) {

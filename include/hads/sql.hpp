@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "hads/conversion.hpp"
+#include "hads/detail/record.hpp"
 #include "hads/export.hpp"
 #include "hads/value.hpp"
 
@@ -18,13 +19,30 @@ namespace hads {
 namespace detail {
 using Parameters = std::span<const Value>;
 
-/// Calls `run` with the arguments as values, which last for that call.
+/// A range of values that stands for all the arguments.
+template <class T>
+concept AllValues = !Custom<T> && std::convertible_to<const T&, Parameters>;
+/// A struct or tuple whose members are the arguments. An array of bytes is a tuple, but one value.
+template <class T>
+concept AllFields = Record<T> && !AllValues<T> && !TextLike<T> && !BytesLike<T>;
+
 template <class Run, class... Args>
-decltype(auto) withValues(Run run, const Args&... args) {
-  if constexpr (sizeof...(Args) == 1 && (std::convertible_to<const Args&, Parameters> && ...)) {
+decltype(auto) withPlainValues(Run run, const Args&... args) {
+  if constexpr (sizeof...(Args) == 1 && (AllValues<Args> && ...)) {
     return run(args...);
   } else {
     return run(std::array<Value, sizeof...(Args)>{toValue(args)...});
+  }
+}
+
+/// Calls `run` with the arguments as values, which last for that call.
+template <class Run, class... Args>
+decltype(auto) withValues(Run run, const Args&... args) {
+  if constexpr (sizeof...(Args) == 1 && (AllFields<Args> && ...)) {
+    return withFields(args...,
+                      [&](const auto&... fields) { return withPlainValues(run, fields...); });
+  } else {
+    return withPlainValues(run, args...);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <tuple>
 
 #include "cluster/marks.hpp"
 #include "runtime/runtime.hpp"
@@ -19,7 +20,8 @@ std::string describeLoss(const std::vector<std::source_location>& lost) {
   for (const std::source_location& where : lost)
     ++counts[fmt::format("{}:{}", where.file_name(), where.line())];
   std::vector<std::pair<std::string, std::size_t>> lines{counts.begin(), counts.end()};
-  std::ranges::stable_sort(lines, std::greater{}, &std::pair<std::string, std::size_t>::second);
+  std::ranges::sort(lines, [](const auto& one, const auto& other) {
+ return std::tie(other.second, one.first) < std::tie(one.second, other.first); });
   std::string text = fmt::format("a failover lost {} acknowledged {}, which this primary lacks",
                                  lost.size(), lost.size() == 1 ? "write" : "writes");
   for (std::size_t i = 0; i < std::min(lines.size(), kMostLines); ++i)

@@ -6,5 +6,6 @@ hads_sources += files(
   'shared_text.cpp',
   'sql.cpp',
   'time_text.cpp',
+  'uuid_text.cpp',
   'value.cpp',
 )

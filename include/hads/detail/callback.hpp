@@ -2,12 +2,14 @@
 
 #include <concepts>
 #include <coroutine>
+#include <exception>
 #include <functional>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
-// hads calls an application's functions and awaits nothing, so a coroutine among them would never
-// run. These checks make that a compile error.
+// Checks of the application's functions, each of which gives one compile error. hads calls those
+// functions and awaits nothing, so a coroutine among them would never run.
 
 namespace hads::detail {
 
@@ -52,6 +54,48 @@ constexpr void checkCallback() noexcept {
   }
 }
 
+/// Takes the place of a callback that has been refused, so that no other error follows.
+struct RefusedCallback {
+  template <class Function>
+  RefusedCallback(const Function&) noexcept {}
+  template <class... Args>
+  void operator()(const Args&...) const noexcept {}
+};
+
+/// Whether it takes an error and then, unless there is no result, a `Passed`.
+template <class Function, class Result, class Passed = Result>
+inline constexpr bool kTakesOutcome = std::is_invocable_v<Function, std::exception_ptr, Passed>;
+template <class Function, class Passed>
+inline constexpr bool kTakesOutcome<Function, void, Passed> =
+    std::is_invocable_v<Function, std::exception_ptr>;
+
+template <class Done, bool Fits>
+constexpr void checkDone() noexcept {
+  static_assert(Fits,
+                "the callback must take (std::exception_ptr, std::optional<Result>), or only "
+                "(std::exception_ptr) if the work returns nothing");
+}
+
+template <class Handler, bool Fits>
+constexpr void checkHandler() noexcept {
+  static_assert(Fits,
+                "the handler must take (std::exception_ptr, Result), or only (std::exception_ptr) "
+                "if the work returns nothing");
+}
+
+/// The callback of `startRead` or `startWrite`. The check is a function of its own, because clang
+/// follows an assertion that fails in a class with errors for the uses of that class.
+template <class Result, class Done>
+auto checkedDone(Done done) {
+  constexpr bool kFits = kTakesOutcome<Done, Result, std::optional<Result>>;
+  checkDone<Done, kFits>();
+  return std::conditional_t<kFits, Done, RefusedCallback>(std::move(done));
+}
+
+template <class T>
+concept HasOneSignature =
+    std::is_function_v<std::remove_pointer_t<T>> || requires { &T::operator(); };
+
 /// A `std::function` that refuses a coroutine. An empty one does nothing.
 template <class Argument>
 class Callback : public std::function<void(Argument)> {
@@ -63,6 +107,13 @@ class Callback : public std::function<void(Argument)> {
     requires(!std::same_as<Function, Callback> && std::convertible_to<Function, Plain>)
   Callback(Function callable) : Plain{std::move(callable)} {
     checkCallback<Function&, Argument>();
+  }
+  template <HasOneSignature Function>
+    requires(!std::convertible_to<Function, Plain>)
+  Callback(Function) {
+    static_assert(std::is_invocable_v<Function&, Argument>,
+                  "the callback must take (const hads::Notification&) for listen, or "
+                  "(const hads::Event&) for a hook");
   }
 
   void operator()(Argument argument) const {

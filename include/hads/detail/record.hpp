@@ -16,84 +16,83 @@
 
 namespace hads::detail {
 
-inline constexpr std::size_t kMostMembers = 16;
+inline constexpr std::size_t kMostMembers = 64;
 
 struct AnyField {
   template <class T>
   operator T() const;
 };
 
-/// The most initialisers that an aggregate takes.
+/// The most initialisers that an aggregate takes, or one more than `kMostMembers`. It may also
+/// refuse too few, if a member has no default.
 template <class T, class... Fields>
 constexpr std::size_t countFields() {
-  if constexpr (requires { T{Fields{}..., AnyField{}}; }) {
-    return countFields<T, Fields..., AnyField>();
-  } else {
+  constexpr bool kTakesThese = requires { T{Fields{}...}; };
+  constexpr bool kTakesMore = requires { T{Fields{}..., AnyField{}}; };
+  if constexpr ((kTakesThese && !kTakesMore) || sizeof...(Fields) > kMostMembers) {
     return sizeof...(Fields);
+  } else {
+    return countFields<T, Fields..., AnyField>();
   }
 }
 
-template <class T>
+/// A function of its own, so that a struct gives one error however often it is taken apart.
+template <class T, std::size_t Count>
+constexpr void checkMemberCount() noexcept {
+  static_assert(Count >= 1 && Count <= kMostMembers, "a struct needs 1 to 64 members: use a tuple");
+}
+
+template <class T, class Visit>
   requires TupleLike<std::remove_const_t<T>>
-constexpr auto fieldsOf(T& record) {
-  return std::apply([](auto&... fields) { return std::tie(fields...); }, record);
+constexpr decltype(auto) withFields(T& record, Visit visit) {
+  return std::apply(visit, record);
 }
 
-/// References to the members of a plain struct.
+// A structured binding needs a name for each member, so each number of members is a case.
+// clang-format off
+#define HADS_CASE(count, ...) \
+  if constexpr (kCount == (count)) { auto& [__VA_ARGS__] = record; return visit(__VA_ARGS__); }
+#define HADS_EIGHT(x) x##1, x##2, x##3, x##4, x##5, x##6, x##7, x##8
+#define HADS_EIGHT_CASES(before, x, ...) \
+  HADS_CASE((before) + 1, __VA_ARGS__) \
+  HADS_CASE((before) + 2, __VA_ARGS__, x##1) \
+  HADS_CASE((before) + 3, __VA_ARGS__, x##1, x##2) \
+  HADS_CASE((before) + 4, __VA_ARGS__, x##1, x##2, x##3) \
+  HADS_CASE((before) + 5, __VA_ARGS__, x##1, x##2, x##3, x##4) \
+  HADS_CASE((before) + 6, __VA_ARGS__, x##1, x##2, x##3, x##4, x##5) \
+  HADS_CASE((before) + 7, __VA_ARGS__, x##1, x##2, x##3, x##4, x##5, x##6) \
+  HADS_CASE((before) + 8, __VA_ARGS__, x##1, x##2, x##3, x##4, x##5, x##6, x##7)
+// clang-format on
+
+/// Calls `visit` with the members of a plain struct.
+template <class T, class Visit>
+constexpr decltype(auto) withFields(T& record, Visit visit) {
+  constexpr std::size_t kCount = countFields<std::remove_const_t<T>>();
+  HADS_EIGHT_CASES(0, a, first)
+  HADS_EIGHT_CASES(8, b, first, HADS_EIGHT(a))
+  HADS_EIGHT_CASES(16, c, first, HADS_EIGHT(a), HADS_EIGHT(b))
+  HADS_EIGHT_CASES(24, d, first, HADS_EIGHT(a), HADS_EIGHT(b), HADS_EIGHT(c))
+  HADS_EIGHT_CASES(32, e, first, HADS_EIGHT(a), HADS_EIGHT(b), HADS_EIGHT(c), HADS_EIGHT(d))
+  HADS_EIGHT_CASES(40, f, first, HADS_EIGHT(a), HADS_EIGHT(b), HADS_EIGHT(c), HADS_EIGHT(d),
+                   HADS_EIGHT(e))
+  HADS_EIGHT_CASES(48, g, first, HADS_EIGHT(a), HADS_EIGHT(b), HADS_EIGHT(c), HADS_EIGHT(d),
+                   HADS_EIGHT(e), HADS_EIGHT(f))
+  HADS_EIGHT_CASES(56, h, first, HADS_EIGHT(a), HADS_EIGHT(b), HADS_EIGHT(c), HADS_EIGHT(d),
+                   HADS_EIGHT(e), HADS_EIGHT(f), HADS_EIGHT(g))
+  if constexpr (kCount == 0 || kCount > kMostMembers) {
+    checkMemberCount<std::remove_const_t<T>, kCount>();
+    return visit();
+  }
+}
+
+#undef HADS_EIGHT_CASES
+#undef HADS_EIGHT
+#undef HADS_CASE
+
+/// References to the members of a `Record`.
 template <class T>
 constexpr auto fieldsOf(T& record) {
-  constexpr std::size_t kCount = countFields<std::remove_const_t<T>>();
-  static_assert(kCount >= 1 && kCount <= kMostMembers,
-                "a struct needs 1 to 16 members: use a tuple");
-  if constexpr (kCount == 1) {
-    auto& [a] = record;
-    return std::tie(a);
-  } else if constexpr (kCount == 2) {
-    auto& [a, b] = record;
-    return std::tie(a, b);
-  } else if constexpr (kCount == 3) {
-    auto& [a, b, c] = record;
-    return std::tie(a, b, c);
-  } else if constexpr (kCount == 4) {
-    auto& [a, b, c, d] = record;
-    return std::tie(a, b, c, d);
-  } else if constexpr (kCount == 5) {
-    auto& [a, b, c, d, e] = record;
-    return std::tie(a, b, c, d, e);
-  } else if constexpr (kCount == 6) {
-    auto& [a, b, c, d, e, f] = record;
-    return std::tie(a, b, c, d, e, f);
-  } else if constexpr (kCount == 7) {
-    auto& [a, b, c, d, e, f, g] = record;
-    return std::tie(a, b, c, d, e, f, g);
-  } else if constexpr (kCount == 8) {
-    auto& [a, b, c, d, e, f, g, h] = record;
-    return std::tie(a, b, c, d, e, f, g, h);
-  } else if constexpr (kCount == 9) {
-    auto& [a, b, c, d, e, f, g, h, i] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i);
-  } else if constexpr (kCount == 10) {
-    auto& [a, b, c, d, e, f, g, h, i, j] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j);
-  } else if constexpr (kCount == 11) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k);
-  } else if constexpr (kCount == 12) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l);
-  } else if constexpr (kCount == 13) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m);
-  } else if constexpr (kCount == 14) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
-  } else if constexpr (kCount == 15) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o);
-  } else if constexpr (kCount == 16) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p);
-  }
+  return withFields(record, [](auto&... fields) { return std::tie(fields...); });
 }
 
 /// A `Record` whose members have names.
@@ -125,13 +124,13 @@ constexpr auto addressOfMember() {
   return Address<std::remove_cvref_t<decltype(member)>>{__builtin_addressof(member)};
 }
 
-/// The compiler spells the address out in this function's signature, where the member's name is
-/// the last word.
-template <auto MemberAddress>
+/// The compiler spells a member's address or an enumerator out in this function's signature, where
+/// its name is the last word.
+template <auto Constant>
 constexpr auto nameAt() {
   constexpr std::string_view kSignature = __PRETTY_FUNCTION__;
   constexpr std::size_t kEnd = kSignature.find_last_not_of(" ()[]{}>") + 1;
-  constexpr std::size_t kStart = kSignature.find_last_of(".:", kEnd) + 1;
+  constexpr std::size_t kStart = kSignature.find_last_of(".: ", kEnd - 1) + 1;
   std::array<char, kEnd - kStart> name{};
   for (std::size_t i = 0; i < name.size(); ++i) name[i] = kSignature[kStart + i];
   return name;

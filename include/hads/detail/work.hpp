@@ -43,7 +43,8 @@ concept NotSql = !std::same_as<std::remove_cvref_t<T>, Sql> && !SqlList<std::rem
 
 template <class T>
 struct ResultOfWork {
-  using Type = std::remove_cvref_t<std::invoke_result_t<T&, Connection&>>;
+  using Type =
+      std::remove_cvref_t<decltype(invokeWork(std::declval<T&>(), std::declval<Connection&>()))>;
 };
 template <>
 struct ResultOfWork<Sql> {
@@ -140,9 +141,9 @@ class AsyncTaskFor final : public AsyncTask {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only `complete` empties it.
     Held& work = *work_;
     if constexpr (std::is_void_v<Result>) {
-      std::invoke(work, connection);
+      invokeWork(work, connection);
     } else {
-      result_.emplace(std::invoke(work, connection));
+      result_.emplace(invokeWork(work, connection));
     }
   }
 
@@ -154,7 +155,9 @@ class AsyncTaskFor final : public AsyncTask {
 template <class Work, class Done>
 std::unique_ptr<AsyncTask> taskOf(Work work, Done done) {
   auto held = owning(std::move(work));
-  return std::make_unique<AsyncTaskFor<decltype(held), Done>>(std::move(held), std::move(done));
+  auto checked = checkedDone<ResultOf<decltype(held)>>(std::move(done));
+  using Task = AsyncTaskFor<decltype(held), decltype(checked)>;
+  return std::make_unique<Task>(std::move(held), std::move(checked));
 }
 
 }  // namespace hads::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -10,10 +11,28 @@
 #include "hads/detail/callback.hpp"
 #include "hads/detail/record.hpp"
 
-// What the work of a `read` or `write` may return. Its connection, and the results that it read,
-// are gone by the time that the caller gets it.
+// What the work of a `read` or `write` must take, and what it may return. Its connection, and the
+// results that it read, are gone by the time that the caller gets its result.
 
 namespace hads::detail {
+
+template <class Function>
+constexpr void checkArgumentOfWork() noexcept {
+  constexpr bool kTakesReference = std::is_invocable_v<Function&, Connection&>;
+  static_assert(kTakesReference,
+                "the work must take its connection by reference: write (hads::Connection& c)");
+}
+
+/// Work that is refused keeps its type of result, so that no other error follows.
+template <class Function>
+decltype(auto) invokeWork(Function& work, Connection& connection) {
+  checkArgumentOfWork<Function>();
+  if constexpr (std::is_invocable_v<Function&, Connection&>) {
+    return std::invoke(work, connection);
+  } else if constexpr (std::is_invocable_v<Function&, Connection>) {
+    return std::invoke(work, std::move(connection));
+  }
+}
 
 template <class T, int Depth = 3>
 constexpr bool needsWork();

@@ -2,6 +2,7 @@ test_suites += {
   'integration_sql': files(
     'arrays_test.cpp',
     'bulk_test.cpp',
+    'converters_test.cpp',
     'copy_test.cpp',
     'details_test.cpp',
     'fault_test.cpp',

@@ -1,3 +1,6 @@
+#include <bit>
+#include <numeric>
+
 #include "test_database.hpp"
 
 namespace hads::test {
@@ -91,6 +94,86 @@ DATABASE_TEST(anyDatabase, "copyIn stores a struct's members in the columns of t
   connection.copyIn("bills", {"note", "tax", "price"}, std::vector{Line{1, 2, "three"}});
   CHECK(connection.queryOne<int>("SELECT price FROM bills WHERE tax = 1 AND note = 'three'") == 2);
 }
+
+DATABASE_TEST(anyDatabase, "a struct or a tuple is all the arguments of a statement") {
+  db.createTable(db.pick("id INTEGER PRIMARY KEY", "id SERIAL", "id SERIAL") +
+                 ", net INT, tax INT");
+  Connection connection = db.connect();
+  const char* const insert = "INSERT INTO t (net, tax) VALUES (?, ?)";
+  CHECK(connection.insert(GeneratedKey{"id"}, insert, kInvoice) == 1);
+  CHECK(connection.execute(insert, Invoice{1, 2}) == 1);
+  CHECK(connection.prepare(insert).execute(std::tuple{3, 4}) == 1);
+
+  const char* const find = "SELECT id FROM t WHERE net = ? AND tax = ?";
+  CHECK(connection.query(find, kInvoice).as<int>() == std::vector{1});
+  CHECK(connection.queryOne<int>(find, std::pair{1, 2}) == 2);
+  CHECK(connection.queryOptional<int>(find, Invoice{3, 4}) == 3);
+  CHECK(connection.prepare(find).queryOne<int>(kInvoice) == 1);
+  CHECK(connection.query(Sql{find, kInvoice}).as<int>() == std::vector{1});
+  CHECK(connection.stream(find, kInvoice).begin()->get<int>(0) == 1);
+  CHECK_THROWS_AS(connection.query("SELECT ?", kInvoice), UsageError);
+
+  struct Filter {
+    unsigned leastTax : 4;
+    List ids;
+  };
+  CHECK(connection.queryOne<int>("SELECT id FROM t WHERE tax >= ? AND id IN (?)",
+                                 Filter{3, List{std::array{2, 3}}}) == 3);
+}
+
+DATABASE_TEST(server, "a struct is the arguments of a procedure") {
+  struct Doubling {
+    int given;
+    std::optional<int> doubled;
+  };
+  Connection connection = db.connect();
+  connection.executeScript(std::string{"CREATE PROCEDURE twice(IN a INT, OUT b INT) "} +
+                           (db.isPostgres() ? "LANGUAGE sql AS 'SELECT 2 * a'" : "SET b = 2 * a"));
+  CHECK(connection.call("CALL twice(?, ?)", Doubling{21, kOut}).outputs.get<int>(0) == 42);
+  connection.executeScript("DROP PROCEDURE twice");
+}
+
+TEST_CASE("an array of bytes is one argument, and an array of values is all of them") {
+  CHECK(Sql{"", std::array<std::byte, 3>{}}.arguments().size() == 1);
+  CHECK(Sql{"", std::array<unsigned char, 3>{}}.arguments().size() == 1);
+  CHECK(Sql{"", std::array<Value, 3>{}}.arguments().size() == 3);
+}
+
+#define HADS_EIGHT_MEMBERS(x) x##0, x##1, x##2, x##3, x##4, x##5, x##6, x##7
+
+DATABASE_TEST(anyDatabase, "a struct of 64 members is an argument, a row to store and a result") {
+  // NOLINTBEGIN(readability-isolate-declaration)
+  struct Wide {
+    int HADS_EIGHT_MEMBERS(a), HADS_EIGHT_MEMBERS(b), HADS_EIGHT_MEMBERS(c), HADS_EIGHT_MEMBERS(d),
+        HADS_EIGHT_MEMBERS(e), HADS_EIGHT_MEMBERS(f), HADS_EIGHT_MEMBERS(g), HADS_EIGHT_MEMBERS(h);
+    bool operator==(const Wide&) const = default;
+  };
+  // NOLINTEND(readability-isolate-declaration)
+  std::array<int, 64> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const auto wide = std::bit_cast<Wide>(numbers);
+  std::vector<std::string> reversed;
+  std::string columns;
+  std::string marks;
+  std::string selected;
+  for (const int n : numbers) {
+    const std::string name{static_cast<char>('a' + n / 8), static_cast<char>('0' + n % 8)};
+    const char* const comma = n == 0 ? "" : ", ";
+    columns.append(comma).append(name).append(" INT");
+    marks.append(comma).append("?");
+    selected.insert(0, name + comma);
+    reversed.insert(reversed.begin(), name);
+  }
+  db.createTable(columns);
+  Connection connection = db.connect();
+  connection.execute("INSERT INTO t VALUES (" + marks + ")", wide);
+  connection.executeBatch("INSERT INTO t VALUES (" + marks + ")", std::vector{wide});
+  connection.copyIn("t", reversed, std::vector{wide});
+  CHECK(connection.queryOne<int>("SELECT count(*) FROM t WHERE a1 = 1 AND h7 = 63") == 3);
+  CHECK(connection.query("SELECT " + selected + " FROM t").as<Wide>() == std::vector(3, wide));
+}
+
+#undef HADS_EIGHT_MEMBERS
 
 }  // namespace
 }  // namespace hads::test
