@@ -2,11 +2,11 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <hads/boost_uuid.hpp>
 #include <hads/hads.hpp>
 #include <iostream>
 #include <mutex>
 #include <stop_token>
-#include <string>
 #include <thread>
 #include <utility>
 
@@ -24,7 +24,7 @@ class Billing {
  private:
   /// Taking the order and charging it are one transaction. False if no order is free.
   static bool chargeNext(hads::Connection& c) {
-    const auto order = c.queryOptional<std::string>(
+    const auto order = c.queryOptional<boost::uuids::uuid>(
         R"(DELETE FROM billing_queue WHERE position =
              (SELECT position FROM billing_queue ORDER BY position LIMIT 1 FOR UPDATE SKIP LOCKED)
            RETURNING order_id)");

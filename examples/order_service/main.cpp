@@ -19,6 +19,7 @@
 //     order ada tea,mug {"gift":true} places an order
 //     find {"gift":true}              shows the newest order with those details
 
+#include <boost/uuid/uuid_io.hpp>
 #include <fstream>
 #include <hads/hads.hpp>
 #include <iostream>
@@ -47,9 +48,8 @@ std::vector<std::string> nextList(std::istream& line) {
   return items;
 }
 
-std::string restOf(std::istream& line) {
-  std::string rest;
-  return std::getline(line >> std::ws, rest) ? rest : "{}";
+nlohmann::json restOf(std::istream& line) {
+  return (line >> std::ws).eof() ? nlohmann::json::object() : nlohmann::json::parse(line);
 }
 
 std::string joined(const std::vector<std::string>& items) {
@@ -59,8 +59,8 @@ std::string joined(const std::vector<std::string>& items) {
 }
 
 std::string describe(const shop::Order& order) {
-  return "order " + order.id + " " + order.customer + " " + joined(order.skus) + " " +
-         order.total.text() + " " + order.details;
+  return "order " + to_string(order.id) + " " + order.customer + " " + joined(order.skus) + " " +
+         order.total.text() + " " + order.details.dump();
 }
 
 std::string importFile(shop::Catalog& catalog, const std::string& path) {
@@ -92,9 +92,7 @@ std::string answer(std::istream& line, shop::Catalog& catalog, shop::Orders& ord
     return product ? product->price.text() + " " + joined(product->tags) : "no such product";
   }
   if (command == "order") {
-    const std::string customer = nextWord(line);
-    const std::vector<std::string> skus = nextList(line);
-    const auto order = orders.place(customer, skus, restOf(line));
+    const auto order = orders.place({nextWord(line), nextList(line), restOf(line)});
     return order ? describe(*order) : "no such product";
   }
   if (command == "find") {

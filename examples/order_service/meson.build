@@ -1,1 +1,6 @@
-executable('order_service', 'main.cpp', kwargs: service_example)
+# Needs Boost's headers.
+executable(
+  'order_service',
+  'main.cpp',
+  kwargs: service_example + {'dependencies': [hads_dep, json_dep]},
+)

@@ -1,20 +1,26 @@
 #pragma once
 
+#include <hads/boost_uuid.hpp>
 #include <hads/hads.hpp>
+#include <hads/nlohmann_json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace shop {
 
+struct NewOrder {
+  std::string customer;
+  std::vector<std::string> skus;
+  nlohmann::json details;
+};
+
 struct Order {
-  /// A uuid.
-  std::string id;
+  boost::uuids::uuid id;
   std::string customer;
   std::vector<std::string> skus;
   hads::Decimal total;
-  /// A JSON object.
-  std::string details;
+  nlohmann::json details;
 };
 
 /// The orders as one client sees them: it always finds those that it has placed. For one thread at
@@ -25,8 +31,7 @@ class Orders {
 
   /// Stores the order at the present prices and queues it for billing, in one transaction. Gives
   /// nothing if a product is unknown.
-  std::optional<Order> place(const std::string& customer, const std::vector<std::string>& skus,
-                             const std::string& details) {
+  std::optional<Order> place(const NewOrder& wanted) {
     const auto work = [&](hads::Connection& c) {
       auto order = c.queryOptional<Order>(
           R"(INSERT INTO orders (customer, skus, total, details)
@@ -34,7 +39,7 @@ class Orders {
              FROM unnest($2::text[]) AS sku JOIN products USING (sku)
              HAVING count(*) = cardinality($2)
              RETURNING id, customer, skus, total, details)",
-          customer, skus, details);
+          wanted);
       if (order) {
         c.execute("INSERT INTO billing_queue (order_id) VALUES ($1)", order->id);
         c.execute("NOTIFY billing_queue");
@@ -45,7 +50,7 @@ class Orders {
   }
 
   /// The newest order whose details contain that JSON. A replica answers if it has caught up.
-  std::optional<Order> newestWith(const std::string& details) {
+  std::optional<Order> newestWith(const nlohmann::json& details) {
     const auto work = [&](hads::Connection& c) {
       return c.queryOptional<Order>(
           R"(SELECT id, customer, skus, total, details FROM orders

@@ -144,7 +144,7 @@ TEST_CASE("two order services lose nothing and repeat nothing in a failover") {
   CHECK(west.comesToQuote("jam", "3.40"));
 
   const std::string gift = west.ask(R"(order eve jam {"gift": true, "note": "it's $1?"})");
-  CHECK(gift.ends_with(R"( eve jam 3.40 {"gift": true, "note": "it's $1?"})"));
+  CHECK(gift.ends_with(R"( eve jam 3.40 {"gift":true,"note":"it's $1?"})"));
   CHECK(west.ask(R"(find {"gift": true})") == gift);
   east.checkCleanExit();
   west.checkCleanExit();
