@@ -8,7 +8,7 @@ namespace hads::test {
 namespace {
 
 enum class Stage : std::uint8_t { open, onHold, unlisted };
-enum Rank : std::int8_t { low = -1, high = 70, unranked };
+enum Rank : std::int8_t { low = -1, high = 70, unranked = 71 };
 
 }  // namespace
 }  // namespace hads::test
