@@ -7,7 +7,7 @@
 namespace hads::detail {
 
 bool BatchLoader::add(std::span<const Value> row) {
-  // Large enough that the look which MariaDB's driver takes at the table for each batch is cheap.
+  // Large enough that the few round trips of each batch on MySQL and MariaDB are cheap.
   constexpr std::size_t kBytesPerBatch = std::size_t{512} * 1024;
   Cells& cells = cells_ ? *cells_ : cells_.emplace();
   for (const Value& value : row) {

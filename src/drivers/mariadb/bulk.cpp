@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
+#include <bit>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,92 +12,17 @@
 #include "drivers/mariadb/bindings.hpp"
 #include "drivers/mariadb/catalog_query.hpp"
 #include "drivers/mariadb/server_facts.hpp"
-#include "sqltext/lexer.hpp"
 
 namespace hads::detail::mariadb {
 namespace {
 
-struct InsertTarget {
-  /// Empty for the session's database.
-  std::string database;
-  std::string table;
-};
+constexpr std::size_t kMostBytesInPart = std::size_t{1} << 20U;
 
-/// Recognises `INSERT [INTO] table [(columns)] VALUES (values)`, where each value is a placeholder,
-/// a literal or the current time.
-class PlainInsertParser {
- public:
-  explicit PlainInsertParser(std::string_view sql) noexcept : lexer_{sql, SqlDialect::mysql, true} {
-    advance();
-  }
-
-  std::optional<InsertTarget> parse() {
-    if (!take("insert")) return std::nullopt;
-    take("into");
-    InsertTarget name;
-    if (!takeName(name.table)) return std::nullopt;
-    if (take(".")) {
-      name.database = std::move(name.table);
-      if (!takeName(name.table)) return std::nullopt;
-    }
-    std::string column;
-    if (take("(") && !takeRestOfList([&] { return takeName(column); })) return std::nullopt;
-    if (!take("values") && !take("value")) return std::nullopt;
-    if (!take("(") || !takeRestOfList([this] { return takeValue(); })) return std::nullopt;
-    take(";");
-    return token_.kind == SqlToken::Kind::end ? std::optional{name} : std::nullopt;
-  }
-
- private:
-  void advance() noexcept {
-    token_ = lexer_.next();
-    while (token_.kind == SqlToken::Kind::comment) token_ = lexer_.next();
-  }
-
-  bool take(std::string_view text) noexcept {
-    if (!ascii::sameIgnoringCase(token_.text, text)) return false;
-    advance();
-    return true;
-  }
-
-  template <class TakeItem>
-  bool takeRestOfList(TakeItem takeItem) {
-    while (takeItem()) {
-      if (!take(",")) return take(")");
-    }
-    return false;
-  }
-
-  bool takeName(std::string& name) {
-    const std::string_view text = token_.text;
-    const bool quoted = text.size() > 2 && (text.front() == '`' || text.front() == '"');
-    if (!quoted && token_.kind != SqlToken::Kind::word) return false;
-    name = quoted ? text.substr(1, text.size() - 2) : text;
-    advance();
-    return name.find_first_of("`\"") == std::string::npos;
-  }
-
-  bool takeDigits() noexcept {
-    if (token_.text.empty() || !std::ranges::all_of(token_.text, ascii::isDigit)) return false;
-    advance();
-    return true;
-  }
-
-  bool takeValue() noexcept {
-    if (take("?") || take("null") || take("true") || take("false")) return true;
-    if (take("now") || take("current_timestamp")) {
-      if (!take("(")) return true;
-      takeDigits();
-      return take(")");
-    }
-    if (token_.text.starts_with('\'')) return take(token_.text);
-    take("-");
-    return takeDigits() && (!take(".") || takeDigits());
-  }
-
-  SqlLexer lexer_;
-  SqlToken token_;
-};
+/// The most rows, up to `rows`, that leave no gap in AUTO_INCREMENT ids when sent in bulk. The
+/// server reserves 1, 2, 4 and so on, and drops those that are left at the end of the command.
+constexpr std::size_t rowsWithoutGap(std::size_t rows) noexcept {
+  return std::bit_floor(rows + 1) - 1;
+}
 
 bool offersBulk(MYSQL* handle) noexcept {
   unsigned long offered = 0;
@@ -105,16 +30,16 @@ bool offersBulk(MYSQL* handle) noexcept {
   return kCanBindRows && (offered & (MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32U)) != 0;
 }
 
-BatchPath pathInto(Channel& channel, const InsertTarget& name) {
-  const bool qualified = !name.database.empty();
+BatchPath bulkPathInto(Channel& channel, const PlainInsert& insert) {
+  const bool qualified = !insert.database.empty();
   const std::vector<ResultSet> sets = channel.command(fmt::format(
       "SELECT (SELECT MAX(engine) FROM information_schema.tables "
       "WHERE table_schema = {0} AND table_name = {1}), "
       "(SELECT COUNT(*) FROM information_schema.triggers WHERE event_object_schema = {0} "
       "AND event_object_table = {1} AND event_manipulation = 'INSERT'), @@sql_mode LIMIT 1; "
-      "SHOW CREATE TABLE {2}{3}",
-      qualified ? hexLiteral(name.database) : "DATABASE()", hexLiteral(name.table),
-      qualified ? quoteName(name.database) + "." : "", quoteName(name.table)));
+      "SHOW CREATE TABLE {2}",
+      qualified ? hexLiteral(insert.database) : "DATABASE()", hexLiteral(insert.table),
+      insert.quotedTable()));
   if (sets.size() != 2) return BatchPath::loop;
   const std::vector<std::string> listed = firstRow(sets[0]);
   const std::vector<std::string> shown = firstRow(sets[1]);
@@ -131,21 +56,33 @@ BatchPath pathInto(Channel& channel, const InsertTarget& name) {
 
 }  // namespace
 
-BatchPath chooseBatchPath(Channel& channel, std::string_view sql) {
-  // What a backslash or an executable comment means depends on the server and its settings.
-  const bool ambiguous =
-      ascii::contains(sql, "\\") || ascii::contains(sql, "/*!") || ascii::contains(sql, "/*M!");
-  if (ambiguous || !offersBulk(channel.handle())) return BatchPath::loop;
-  const std::optional<InsertTarget> name = PlainInsertParser{sql}.parse();
+BatchPlan::BatchPlan(Channel& channel, std::string_view sql, const HiddenEffects& hidden)
+    : bytes_{std::min(kMostBytesInPart, channel.packetLimit() / 2)} {
+  std::optional<PlainInsert> insert = parsePlainInsert(sql);
+  if (!insert) return;
   try {
-    return name ? pathInto(channel, *name) : BatchPath::loop;
+    if (channel.flavour() == Flavour::mysql) {
+      multiRow_ = MultiRowInsert::ifSameAsLoop(channel, std::move(*insert), hidden);
+      if (multiRow_) path_ = BatchPath::multiRow;
+    } else if (offersBulk(channel.handle())) {
+      path_ = bulkPathInto(channel, *insert);
+    }
   } catch (const SqlError& error) {
     // The statement itself reports a missing table, and may run with rights on some columns only.
     const bool stopped =
         error.kind() == SqlErrorKind::interrupted || error.kind() == SqlErrorKind::lockTimeout;
     if (stopped || channel.transactionState() == TransactionState::failed) throw;
-    return BatchPath::loop;
   }
+}
+
+std::size_t BatchPlan::nextPart(std::span<const Value> values, std::size_t rows,
+                                std::size_t most) const {
+  if (path_ == BatchPath::loop || most == 1) return 1;
+  const std::size_t width = values.size() / rows;
+  const auto next = values.first(std::min(most, rows) * width);
+  if (multiRow_) return multiRow_->rowsTogether(next, width, bytes_);
+  const std::size_t count = Bindings::rowsAlike(next, width, bytes_);
+  return path_ == BatchPath::bulkWithIds && count < rows ? rowsWithoutGap(count) : count;
 }
 
 }  // namespace hads::detail::mariadb

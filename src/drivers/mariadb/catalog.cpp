@@ -84,6 +84,7 @@ class Catalog::Walk {
     if (wantsListing_) catalog_.listings_[schema].wanted = true;
 
     const Definition& object = entry.definition;
+    finding_.effects.mayRunTrigger |= stop.written && (!object.exists || !object.triggers.empty());
     if (!object.exists) {
       const auto listing = catalog_.listings_.find(schema);
       const bool listed = listing != catalog_.listings_.end() && listing->second.age.known();

@@ -24,6 +24,8 @@ struct HiddenEffects {
   /// It may call `LAST_INSERT_ID()`, or `LASTVAL()`.
   bool recallsKey = false;
   bool recallsSequences = false;
+  /// It writes to a table that has a trigger, or that the catalog lacks.
+  bool mayRunTrigger = false;
 };
 
 /// What one user has seen of one server's objects, and when. That user's connections share it, and

@@ -17,10 +17,12 @@ if mariadb_dep.found()
     'io_scope.cpp',
     'leftovers.cpp',
     'mentions.cpp',
+    'multi_row_insert.cpp',
     'native.cpp',
     'options.cpp',
     'other_sessions.cpp',
     'pipeline.cpp',
+    'plain_insert.cpp',
     'position.cpp',
     'read_only_guard.cpp',
     'redial.cpp',
@@ -31,6 +33,8 @@ if mariadb_dep.found()
     'session_settings.cpp',
     'statement.cpp',
     'sync_group.cpp',
+    'table_definition.cpp',
     'tls.cpp',
+    'trigger_grants.cpp',
   )
 endif

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/ascii.hpp"
-#include "drivers/mariadb/bulk.hpp"
 #include "endpoint/row_error.hpp"
 #include "sqltext/lexer.hpp"
 
@@ -15,9 +14,6 @@ namespace hads::detail::mariadb {
 namespace {
 
 constexpr std::size_t kFetchBytes = std::size_t{64} << 10U;
-constexpr std::size_t kBulkBytes = std::size_t{1} << 20U;
-/// Checking the table and sending the rows take two round trips.
-constexpr std::size_t kFewestInBulk = 3;
 constexpr Duration kParameterTypesLast = std::chrono::seconds{3};
 
 std::string verbOf(std::string_view sql) {
@@ -304,13 +300,42 @@ void PreparedStatement::runInReadOnlyTransaction(std::span<const Value> paramete
   channel_.commit(false);
 }
 
+void PreparedStatement::planBatch(std::size_t rows, std::size_t width) {
+  // No table can be altered, and no setting changes, while the epoch lasts.
+  if (channel_.inTransaction() && plannedIn_ == channel_.lockEpoch()) return;
+  plan_ = {};
+  plannedIn_ = 0;
+  if (width == 0 || rows < BatchPlan::fewestRows(channel_.flavour())) return;
+  if (channel_.flavour() == Flavour::mysql) {
+    watch_.before(profile_, {}, 0);
+  } else {
+    watch_.expect(profile_);
+  }
+  plan_ = BatchPlan{channel_, sql_, profile_.hidden};
+}
+
+void PreparedStatement::runPart(std::span<const Value> parameters, std::size_t rows,
+                                ResultWriter& out) {
+  const MultiRowInsert* const insert = plan_.multiRow();
+  if (rows == 1 || insert == nullptr) {
+    run(parameters, rows, out);
+    return;
+  }
+  // It is closed at once, since it takes much of the server's memory.
+  PreparedStatement{channel_, watch_, insert->sqlFor(rows), false}.run(parameters, 1, out);
+}
+
 bool PreparedStatement::tryRows(std::span<const Value> parameters, std::size_t rows,
                                 ResultWriter& out) {
   try {
-    run(parameters, rows, out);
+    runPart(parameters, rows, out);
   } catch (const SqlError& error) {
     const bool undone = channel_.transactionState() == TransactionState::open;
     if (rows == 1 || !undone || !mayConcernOneRow(error)) throw;
+    return false;
+  } catch (const ConversionError&) {
+    // Nothing has been sent.
+    if (rows == 1) throw;
     return false;
   }
   return true;
@@ -321,19 +346,14 @@ std::uint64_t PreparedStatement::executeBatch(std::span<const Value> parameters,
   const Channel::Call call{channel_, waiter};
   const Finisher finisher{this};
   const std::size_t width = rows == 0 ? 0 : parameters.size() / rows;
-  const std::size_t bytes = std::min(kBulkBytes, channel_.packetLimit() / 2);
-  const bool many = rows >= kFewestInBulk && width > 0;
-  if (many) watch_.expect(profile_);
-  const BatchPath path = many ? chooseBatchPath(channel_, sql_) : BatchPath::loop;
-  std::size_t most = path == BatchPath::loop ? 1 : rows;
+  planBatch(rows, width);
+  std::size_t most = rows;
   const std::size_t allRows = rows;
   std::uint64_t affected = 0;
   while (rows > 0) {
     // A cancel request that arrives between two rows stops neither.
     if (!waiter.keepGoing()) throw SqlError{"the batch was stopped", SqlErrorKind::interrupted};
-    const auto next = parameters.first(std::min(most, rows) * width);
-    std::size_t count = most > 1 ? Bindings::rowsAlike(next, width, bytes) : 1;
-    if (path == BatchPath::bulkWithIds && count < rows) count = rowsWithoutGap(count);
+    const std::size_t count = plan_.nextPart(parameters, rows, most);
     ResultWriter out;
     try {
       if (!tryRows(parameters.first(count * width), count, out)) {
@@ -349,6 +369,7 @@ std::uint64_t PreparedStatement::executeBatch(std::span<const Value> parameters,
     parameters = parameters.subspan(count * width);
     rows -= count;
   }
+  if (plan_.hasLooked()) plannedIn_ = channel_.lockEpoch();
   return affected;
 }
 

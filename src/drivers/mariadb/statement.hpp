@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drivers/mariadb/bindings.hpp"
+#include "drivers/mariadb/bulk.hpp"
 #include "drivers/mariadb/channel.hpp"
 #include "drivers/mariadb/hidden_watch.hpp"
 #include "drivers/mariadb/reply.hpp"
@@ -57,6 +58,8 @@ class PreparedStatement final : public DriverStatement {
   bool tryStart(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   void run(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   void runInReadOnlyTransaction(std::span<const Value> parameters, ResultWriter& out);
+  void planBatch(std::size_t rows, std::size_t width);
+  void runPart(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
   /// False if several rows failed together and were undone, so that fewer may succeed.
   bool tryRows(std::span<const Value> parameters, std::size_t rows, ResultWriter& out);
 
@@ -95,6 +98,9 @@ class PreparedStatement final : public DriverStatement {
   std::uint64_t ranIn_ = 0;
   std::vector<Type> types_;
   std::size_t variableTypes_ = 0;
+  BatchPlan plan_;
+  /// The `lockEpoch` after the last batch that followed `plan_` to its end.
+  std::uint64_t plannedIn_ = 0;
   Bindings bindings_;
   RowFormat format_;
   std::optional<Reply> reply_;

@@ -29,6 +29,8 @@ class Subject {
   PooledDataSource zonedPool(int statementCacheSize = 256) const;
   /// A new session.
   Connection fresh() const;
+  /// Runs a script on a server, as its administrator.
+  void administer(const std::string& script) const { server_->sql(script); }
   /// The answer that the database's own client library gets, on a new session.
   std::string rawAnswer(const std::string& sql) const;
 

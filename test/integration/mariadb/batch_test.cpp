@@ -122,7 +122,7 @@ TEST_CASE("a plain insert of 10000 rows takes a few round trips on MariaDB") {
   CHECK(server.value("SELECT count(*) FROM many WHERE n = id") == "10000");
 }
 
-TEST_CASE("a batch goes in bulk on MariaDB, in parts that fit a packet") {
+TEST_CASE("a batch goes in parts that fit a packet") {
   onEach(oddServer, [](DatabaseServer& server) {
     const Relay relay{server.port()};
     Connection connection = borrowAt(server.url(relay.port()));
@@ -137,7 +137,8 @@ TEST_CASE("a batch goes in bulk on MariaDB, in parts that fit a packet") {
     }
     const int before = relay.roundTrips();
     CHECK(connection.executeBatch("INSERT INTO bulk VALUES (?, ?, ?, ?)", rows) == rows.size());
-    if (server.kind() == ServerKind::mariadb) CHECK(relay.roundTrips() - before < 10);
+    // MySQL prepares a statement for each part.
+    CHECK(relay.roundTrips() - before < (server.kind() == ServerKind::mariadb ? 10 : 20));
     const bool same =
         connection.query("SELECT * FROM bulk ORDER BY id").as<decltype(rows)::value_type>() == rows;
     CHECK(same);

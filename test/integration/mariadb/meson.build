@@ -8,6 +8,7 @@ test_suites += {
     'fixture.cpp',
     'hidden_effects_test.cpp',
     'meaning_test.cpp',
+    'multi_row_test.cpp',
     'position_test.cpp',
     'server_settings_test.cpp',
     'session_test.cpp',
