@@ -24,8 +24,10 @@ std::string_view bareNameOf(const SqlToken& token) noexcept {
 }  // namespace
 
 InitTables::InitTables(std::span<const std::string> initSql, SqlDialect dialect)
-    : dialect_{dialect} {
+    : dialect_{dialect}, reachedUnseen_{dialect == SqlDialect::mysql} {
   for (const std::string& sql : initSql) {
+    reachedUnseen_ |=
+        dialect == SqlDialect::sqlite && ascii::contains(ascii::lower(sql), "trigger");
     SqlLexer lexer{sql, dialect, dialect == SqlDialect::mysql};
     for (SqlToken token = lexer.next(); token.kind != SqlToken::Kind::end; token = lexer.next()) {
       if (!isOneOf(token, "temp temporary pg_temp")) continue;
@@ -40,9 +42,15 @@ InitTables::InitTables(std::span<const std::string> initSql, SqlDialect dialect)
   }
 }
 
-bool InitTables::areNamedIn(std::string_view sql, bool backslashEscapes) const noexcept {
+bool InitTables::mayBeChangedBy(const SqlScan& statement, bool backslashEscapes) const noexcept {
   if (names_.empty()) [[likely]]
     return false;
+  const SqlEffects& effects = statement.effects;
+  if (dialect_ == SqlDialect::mysql && effects.callsFunction) return true;
+  return effects.mayWrite && (reachedUnseen_ || areNamedIn(statement.text, backslashEscapes));
+}
+
+bool InitTables::areNamedIn(std::string_view sql, bool backslashEscapes) const noexcept {
   SqlLexer lexer{sql, dialect_, backslashEscapes};
   for (SqlToken token = lexer.next(); token.kind != SqlToken::Kind::end; token = lexer.next()) {
     const auto isIt = [name = bareNameOf(token)](const std::string& table) {

@@ -290,8 +290,7 @@ void StatementRunner::noteSessionEffects(const CachedStatement& statement) {
   if (keeper_ != nullptr) keeper_->willRun(statement.scan.text, effects);
   calledFunction_ |= effects.callsFunction || effects.runsProcedure;
   change_ = std::max(change_, effects.sessionChange);
-  if (effects.mayWrite &&
-      initTables_.areNamedIn(statement.scan.text, link_.driver().backslashEscapes())) {
+  if (initTables_.mayBeChangedBy(statement.scan, link_.driver().backslashEscapes())) {
     change_ = SessionChange::certain;
   }
   if (effects.mayCommitImplicitly || effects.sessionChange != SessionChange::none) keys_.forget();

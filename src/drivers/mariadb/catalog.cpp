@@ -107,14 +107,14 @@ class Catalog::Walk {
 
   void enter(const Body& body, const std::string& schema, bool written) {
     if (body.hidden) assumeAnything();
-    finding_.effects.changesSession |= body.namesState;
+    finding_.effects.changesSession |= body.namesState || body.mentions.drawsFromSequence;
     finding_.effects.recallsKey |= body.mentions.recalls.key;
     finding_.effects.recallsSequences |= body.mentions.recalls.sequences;
     add(body.mentions, schema, written, true);
   }
 
   void assumeAnything() noexcept {
-    finding_.effects = {true, true, true, true, true, finding_.effects.recallsSequences};
+    finding_.effects = {true, true, true, true, true, finding_.effects.recallsSequences, true};
   }
 
   Catalog& catalog_;

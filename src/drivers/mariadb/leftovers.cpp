@@ -8,9 +8,20 @@
 #include <span>
 
 namespace hads::detail::mariadb {
+namespace {
+
+/// Whether the statement, once it has ended, has left nothing that a renewal would take away.
+bool outlastsRenewal(const SqlEffects& text, const Mentions& mentions) noexcept {
+  const auto isRoutine = [](const auto& object) { return object.first.routine; };
+  return text.isPlainQuery && text.sessionChange == SessionChange::none &&
+         !mentions.drawsFromSequence && !mentions.recalls.key &&
+         std::ranges::none_of(mentions.objects, isRoutine);
+}
+
+}  // namespace
 
 void Leftovers::startLoan() noexcept {
-  loanEnded_ = false;
+  loanEnded_ = ranInLoan_ = false;
   stale_ = {.key = true,
             .rowCount = true,
             .foundRows = true,
@@ -20,10 +31,11 @@ void Leftovers::startLoan() noexcept {
 }
 
 void Leftovers::starts(const SqlEffects& text, const Mentions& mentions) noexcept {
-  used_ = true;
+  used_ = ranInLoan_ = true;
   channel_.answers().hadRows = false;
-  // A renewal would now undo the borrower's own work.
-  stale_.rowCount = stale_.sequences = false;
+  stale_.rowCount = false;
+  // A renewal must not undo the borrower's own work.
+  stale_.sequences = stale_.sequences && outlastsRenewal(text, mentions);
   if (mentions.selects || mentions.lists || text.runsProcedure) stale_.foundRows = false;
   // MariaDB keeps its warnings until a statement uses a table or has some of its own.
   const auto isTable = [](const auto& object) { return !object.first.routine; };
@@ -33,6 +45,7 @@ void Leftovers::starts(const SqlEffects& text, const Mentions& mentions) noexcep
 void Leftovers::ended(const SqlEffects& text, const Mentions& mentions, bool withCount) noexcept {
   const std::uint64_t count = mysql_affected_rows(channel_.handle());
   changedNothing_ = withCount && count == 0;
+  if (channel_.inTransaction()) stale_.sequences = false;
   Answers& answers = channel_.answers();
   // An upsert counts two for a row that it updates, and reports its key without having made it.
   if (withCount && mentions.upserts && text.statements == 1 && count == 2 &&
@@ -55,7 +68,10 @@ std::string Leftovers::ownKey() const {
 }
 
 void Leftovers::clearAsked(const Recall& asked) {
-  if (asked.sequences && std::exchange(stale_.sequences, false) && renew_) {
+  // A count or a warning that it asks for too may be the borrower's own.
+  const bool asksOwn = ranInLoan_ && (asked.rowCount || asked.foundRows || asked.warnings);
+  const bool mayRenew = renew_ && !asksOwn && !channel_.sessionChanged();
+  if (asked.sequences && std::exchange(stale_.sequences, false) && mayRenew) {
     renew_();
     startLoan();
     stale_.sequences = false;

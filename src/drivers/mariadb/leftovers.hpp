@@ -43,6 +43,7 @@ class Leftovers {
   bool loanEnded_ = false;
   /// Whether any statement has run since the session was opened or reset.
   bool used_ = false;
+  bool ranInLoan_ = false;
   /// What may still be an earlier borrower's.
   Recall stale_;
   /// The borrower's last statement gave a count of zero.

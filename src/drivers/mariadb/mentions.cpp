@@ -61,6 +61,9 @@ class MentionFinder {
     inserts_ |= isOneOf(token_, "insert replace") && next_.text != "(";
     found_.upserts |= isOneOf(token_, "key") && isOneOf(previous_, "duplicate");
     found_.returnsInserted |= inserts_ && isOneOf(token_, "returning");
+    found_.drawsFromSequence |=
+        (isOneOf(token_, "nextval") && (next_.text == "(" || previous_.text == ".")) ||
+        (isOneOf(token_, "next") && isOneOf(next_, "value"));
     found_.setsNextTransaction |= isOneOf(token_, "transaction") && isOneOf(previous_, "set");
     if (isOneOf(token_, "set") && !isOneOf(previous_, "character") && !isOneOf(next_, "new"))
       found_.assigns |= !std::exchange(awaitsColumns_, false);

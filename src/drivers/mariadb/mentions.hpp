@@ -53,6 +53,8 @@ struct Mentions {
   bool upserts = false;
   /// It has INSERT or REPLACE, with RETURNING.
   bool returnsInserted = false;
+  /// It has NEXTVAL or NEXT VALUE, which sets `LASTVAL()`.
+  bool drawsFromSequence = false;
 
   bool operator==(const Mentions&) const = default;
 };

@@ -135,6 +135,9 @@ Prelude Backend::takeChanges(bool mayAsk) {
     }
     prelude.local = localSettings();
     planReadOnly(prelude, keeper.refusing && !prelude.renews);
+    // It takes a snapshot, after which the statement's BEGIN could not choose a level.
+    if (mayAsk && !baseline().perTransaction && keeper.takeSequenceDiscard())
+      prelude.lasting.emplace_back("DISCARD SEQUENCES");
     prelude.asks = mayAsk && !baseline().perTransaction && keeper.quickQuestionIsDue();
     if (prelude.asks) appendCommands(prelude.lasting, keeper.question(false));
     if (!prelude.lasting.empty()) {

@@ -83,11 +83,21 @@ Isolation isolationNamed(std::string_view name) noexcept {
 
 }  // namespace
 
+/// Any write to a temporary table changes the number of its rows or the transactions that made
+/// them. A table that the user may not read never looks the same twice.
 constexpr std::string_view kListObjects = R"(
   SELECT pg_catalog.string_agg(object, ' ' ORDER BY object) FROM (
     SELECT 'table' || objid FROM pg_catalog.pg_depend
     WHERE refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass
       AND refobjid = pg_catalog.pg_my_temp_schema()
+    UNION ALL SELECT 'rows' || objid || CASE WHEN pg_catalog.has_table_privilege(objid, 'SELECT')
+      THEN pg_catalog.query_to_xml('SELECT pg_catalog.count(*), pg_catalog.sum(xmin::text::int8) '
+        'FROM ONLY ' || objid::pg_catalog.regclass::text, false, false, '')::text
+      ELSE pg_catalog.clock_timestamp()::text END
+    FROM pg_catalog.pg_depend, pg_catalog.pg_class AS class
+    WHERE refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass
+      AND refobjid = pg_catalog.pg_my_temp_schema()
+      AND classid = class.tableoid AND objid = class.oid AND relkind = 'r'
     UNION ALL SELECT pg_catalog.concat_ws(',', mode, classid, objid) FROM pg_catalog.pg_locks
     WHERE locktype = 'advisory' AND pid = pg_catalog.pg_backend_pid()
     UNION ALL SELECT 'cursor' || name FROM pg_catalog.pg_cursor() WHERE is_holdable

@@ -23,13 +23,15 @@ struct Baseline {
   /// What a pooler has set on the session for this client. A reset would make it forget them.
   Settings fromPooler{};
   /// Lists the temporary tables, locks, cursors, prepared statements and channels that the init SQL
-  /// left. Empty if there are none.
+  /// left, with a digest of each table's rows. Empty if there are none.
   std::string objects{};
   /// The init SQL may have made settings that cannot be listed, so only it can make them again.
   bool incomplete = false;
 
   /// Whether `undo` gives the whole of it.
   bool isOnlySettings() const noexcept { return objects.empty() && !incomplete; }
+
+  bool hasTables() const noexcept { return objects.find("rows") != std::string::npos; }
 
   bool isEmpty() const noexcept {
     return settings.empty() && isolation == Isolation::serverDefault;

@@ -84,13 +84,19 @@ void SessionKeeper::willRun(std::string_view sql, const SqlEffects& effects) {
     ranUserCode_ |= verdict.mayRun || awaitsAnswer;
   }
   ranUserCode_ |= effects.sessionChange != SessionChange::none;
+  ranUserCode_ |= effects.mayWrite && baseline_.hasTables();
   // Such a command can have its settings only from the session.
   ranUserCode_ |= baseline_.perTransaction && expected == Command::alone && !baseline_.isEmpty();
   used_ = true;
-  if (verdict.readsSequenceState && !wroteInLoan_) {
-    discardsSequences_ |= std::exchange(wroteEarlier_, false);
+  // User code may call `lastval`, and after it a discard could take the borrower's own value.
+  const bool mayRecall = verdict.mayRun && effects.isDataStatement && !baseline_.perTransaction &&
+                         !code_.cachesSequences();
+  if ((verdict.readsSequenceState || mayRecall) && !wroteInLoan_) {
+    // On a shared session, any other client may have drawn a value.
+    discardsSequences_ |= std::exchange(wroteEarlier_, false) || baseline_.perTransaction;
   }
-  wroteInLoan_ |= effects.mayWrite || verdict.mayRun;
+  wroteInLoan_ |=
+      verdict.mayRun || verdict.mayDraw || (effects.mayWrite && !effects.isDataStatement);
   ranUtility_ |= !effects.isDataStatement;
 }
 

@@ -27,6 +27,10 @@ constexpr std::string_view kOpaqueFunctions =
     "table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema "
     "database_to_xml database_to_xml_and_xmlschema ts_stat ts_rewrite";
 
+/// Ends both questions. It gives the number 0 if some sequence has a cache.
+constexpr std::string_view kCacheQuestion =
+    " UNION ALL (SELECT 0, true FROM pg_catalog.pg_sequence WHERE seqcache > 1 LIMIT 1)";
+
 /// Gives the number of each name that stands for an object, and whether reading that may run code.
 constexpr std::string_view kQuickQuestion = R"(
   SELECT number, complex FROM pg_catalog.unnest(ARRAY[{}]::name[]) WITH ORDINALITY AS n(name, number),
@@ -41,6 +45,7 @@ constexpr std::string_view kQuickQuestion = R"(
 /// number of each name that leads to user code. It takes no lock on the application's tables.
 /// Objects below 16384 are built in, and `pg_depend` omits them, so expression trees are searched
 /// for the opaque functions. A name that leads to more than 300 objects is not followed to the end.
+/// A rule for writes counts as user code, since it may insert where the text shows no INSERT.
 constexpr std::string_view kDeepQuestion = R"(
   WITH opaque(pattern) AS (
     SELECT ':funcid (' || string_agg(oid::text, '|') || ') '
@@ -76,7 +81,8 @@ constexpr std::string_view kDeepQuestion = R"(
           AND confrelid = r.id AND NOT (confupdtype IN ('a', 'r') AND confdeltype IN ('a', 'r'))
       ) AS next(class, id))
     SELECT FROM (SELECT *, row_number() OVER () AS place FROM reached) AS r
-    WHERE place > 300 OR CASE r.class::regclass::text
+    WHERE place > 300 OR writes AND r.class = 'pg_rewrite'::regclass
+      AND (SELECT ev_type <> '1' FROM pg_rewrite WHERE oid = r.id) OR CASE r.class::regclass::text
       WHEN 'pg_proc' THEN (SELECT prolang NOT IN (12, 13) OR provolatile = 'v' AND proparallel <> 's'
                            FROM pg_proc WHERE oid = r.id)
       ELSE CASE r.class::regclass::text
@@ -149,6 +155,7 @@ UserCode::Statement UserCode::read(std::string_view sql, bool backslashEscapes) 
     if (ascii::isDigit(token.text.front()) || token.text.front() == '$') continue;
     const std::string name = catalogName(token);
     statement.verdict.readsSequenceState |= name == "currval" || name == "lastval";
+    statement.verdict.mayDraw |= isOneOf({word, name}, "insert default nextval setval");
     statement.opaque |=
         isOneOf({word, name}, kOpaqueFunctions) || !isUtf8(name) || names_.size() >= 2 * kMostNames;
     if (!statement.opaque) add(truncateUtf8(name, kLongestName));
@@ -167,20 +174,23 @@ std::vector<std::string> UserCode::question(bool deep, bool aboutAll) {
     asked_.push_back(&name);
     literals.push_back(escapedLiteral(text));
   }
-  if (!deep) return {fmt::format(kQuickQuestion, fmt::join(literals, ","))};
+  if (!deep) return {fmt::format(kQuickQuestion, fmt::join(literals, ",")).append(kCacheQuestion)};
   // The planner overrates a recursive query so far that it would compile it first.
   return {
       "SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true), "
       "pg_catalog.set_config('jit', 'off', true), "
       "pg_catalog.set_config('enable_seqscan', 'off', true)",
-      fmt::format(kDeepQuestion, fmt::join(literals, ","), kOpaqueFunctions)};
+      fmt::format(kDeepQuestion, fmt::join(literals, ","), kOpaqueFunctions)
+          .append(kCacheQuestion)};
 }
 
 bool UserCode::learn(const PGresult* answer) {
   using enum Answer;
   std::vector<Name> told(asked_.size(), {safe, safe});
+  cachesSequences_ = false;
   for (int row = 0; row < PQntuples(answer); ++row) {
     const std::size_t number = std::strtoul(PQgetvalue(answer, row, 0), nullptr, 10);
+    cachesSequences_ |= number == 0;
     if (number == 0 || number > told.size()) continue;
     Name& name = told[number - 1];
     const bool flag = *PQgetvalue(answer, row, 1) == 't';

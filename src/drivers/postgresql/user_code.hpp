@@ -25,6 +25,8 @@ class UserCode {
     bool needsOnlyQuickAnswer = false;
     /// It calls `currval` or `lastval`, which tell of the session's earlier statements.
     bool readsSequenceState = false;
+    /// It has a word without which only user code draws from a sequence, such as INSERT.
+    bool mayDraw = false;
   };
 
   /// By the last answer. Names that are new are kept for the next `question`.
@@ -36,6 +38,8 @@ class UserCode {
   bool wantsDeepAnswer() const noexcept { return wantsDeep_; }
   /// Whether only the deep question can confirm all that is known.
   bool knowsDeeply() const noexcept { return knowsDeeply_; }
+  /// Whether a sequence has a CACHE, whose values are lost when a session forgets its sequences.
+  bool cachesSequences() const noexcept { return cachesSequences_; }
 
   /// The commands that ask about the names that are open, or about all. They belong at the end of a
   /// transaction, whose settings they may change. The last one gives the answer.
@@ -78,6 +82,7 @@ class UserCode {
   bool wantsQuick_ = false;
   bool wantsDeep_ = false;
   bool knowsDeeply_ = false;
+  bool cachesSequences_ = false;
 };
 
 }  // namespace hads::detail::pg

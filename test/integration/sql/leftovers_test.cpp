@@ -3,6 +3,7 @@
 #include <future>
 
 #include "hads/high_available_data_source.hpp"
+#include "support/contains.hpp"
 #include "test_database.hpp"
 
 namespace hads::test {
@@ -172,6 +173,98 @@ DATABASE_TEST(mysql, "a sequence has no last value for the next borrower") {
   CHECK(db.numbers() == std::vector{1});
 }
 
+DATABASE_TEST(mysql, "a sequence has no last value after queries, or after another's routine") {
+  if (db.server().kind() != ServerKind::mariadb) return;
+  db.createNumbers();
+  db.server().sql(
+      "CREATE OR REPLACE SEQUENCE tickets; CREATE OR REPLACE VIEW drawn AS SELECT NEXTVAL(tickets);"
+      "CREATE OR REPLACE FUNCTION draw() RETURNS INT NO SQL RETURN NEXT VALUE FOR tickets");
+  PooledDataSource pool = db.pool();
+  const char* const ask = "SELECT IFNULL(LASTVAL(tickets), 0)";
+  const auto askedAfter = [&](const char* earlier, const char* own) {
+    pool.getConnection().query(earlier);
+    Connection next = pool.getConnection();
+    next.query(own);
+    return next.queryOne<int>(ask);
+  };
+  const char* const draw = "SELECT NEXTVAL(tickets)";
+  CHECK(askedAfter(draw, "SELECT n FROM t") == 0);
+  CHECK(askedAfter("SELECT draw()", "DELETE FROM t") == 0);
+  CHECK(askedAfter(draw, draw) == 4);
+  CHECK(askedAfter(draw, "SELECT draw()") == 6);
+  CHECK(askedAfter(draw, "SELECT * FROM drawn") == 8);
+
+  Connection next = pool.getConnection();
+  const Transaction transaction = next.begin();
+  next.query("SELECT n FROM t");
+  db.connect().execute("INSERT INTO t VALUES (1)");
+  next.query(ask);
+  CHECK(next.query("SELECT n FROM t").empty());
+}
+
+DATABASE_TEST(postgres, "a sequence has no last value after a write that cannot draw one") {
+  createKeyedTable(db);
+  db.connect().execute(
+      "CREATE OR REPLACE FUNCTION last_drawn() RETURNS bigint LANGUAGE plpgsql "
+      "AS 'BEGIN RETURN lastval(); END'");
+  PooledDataSource pool = db.pool();
+  int number = 0;
+  const char* const insert = "INSERT INTO t (n) VALUES (?)";
+  // The first runs come before the catalog has shown the statements to be harmless.
+  for (int round = 0; round < 3; ++round) {
+    for (const char* ask :
+         {"SELECT lastval()", "SELECT currval('t_id_seq')", "SELECT last_drawn()"}) {
+      CAPTURE(ask);
+      pool.getConnection().execute(insert, ++number);
+      Connection next = pool.getConnection();
+      next.execute("UPDATE t SET n = n");
+      next.execute("DELETE FROM t WHERE n < 0");
+      CHECK(contains(messageOf([&] { next.query(ask); }), "not yet defined"));
+      next.execute(insert, ++number);
+      next.execute("UPDATE t SET n = n");
+      CHECK(next.queryOne<int>(ask) == number);
+    }
+  }
+}
+
+DATABASE_TEST(postgres, "a value that a rule draws stays the borrower's own") {
+  createKeyedTable(db);
+  db.connect().executeScript(
+      "CREATE TABLE ruled (n integer); INSERT INTO ruled VALUES (0);"
+      "CREATE RULE logs AS ON UPDATE TO ruled DO ALSO INSERT INTO t (n) VALUES (NULL)");
+  PooledDataSource pool = db.pool();
+  for (int drawn = 1; drawn <= 4; ++drawn) {
+    Connection next = pool.getConnection();
+    next.execute("UPDATE ruled SET n = n");
+    CHECK(next.queryOne<int>("SELECT lastval()") == drawn);
+  }
+  db.connect().execute("DROP TABLE ruled");
+}
+
+DATABASE_TEST(postgres, "user code does not use up the cache of a sequence") {
+  db.connect().executeScript(
+      "CREATE SEQUENCE cached CACHE 100; CREATE OR REPLACE FUNCTION draw() RETURNS bigint "
+      "LANGUAGE plpgsql AS $$BEGIN RETURN nextval('cached'); END$$");
+  PooledDataSource pool = db.pool();
+  for (int drawn = 1; drawn <= 4; ++drawn)
+    CHECK(pool.getConnection().queryOne<int>("SELECT draw()") == drawn);
+  db.connect().execute("DROP SEQUENCE cached");
+}
+
+DATABASE_TEST(postgres, "a write chooses its level although its sequences are discarded first") {
+  createKeyedTable(db);
+  HighAvailableDataSource source{{.nodes = {db.node()}, .pool = single(), .hooks = quiet()}};
+  const Sql insert{
+      "INSERT INTO t (n) VALUES (NULL) RETURNING set_config('app.level', "
+      "current_setting('transaction_isolation'), true)"};
+  for (int round = 0; round < 3; ++round) {
+    const auto level = source.write(
+        [&](Connection& connection) { return connection.query(insert)[0].get<std::string>(0); },
+        {.isolation = Isolation::serializable});
+    CHECK(level == "serializable");
+  }
+}
+
 DATABASE_TEST(mysql, "statements that ask for no earlier result have none cleared") {
   createKeyedTable(db);
   PooledDataSource pool = db.pool();
@@ -198,6 +291,63 @@ DATABASE_TEST(anyDatabase, "a temporary table of the init SQL has only its first
     CAPTURE(sql);
     pool.getConnection().execute(sql);
     CHECK(pool.getConnection().query("SELECT n FROM basket").as<int>() == std::vector{7});
+  }
+}
+
+DATABASE_TEST(anyDatabase, "a trigger or a function leaves no row in a table of the init SQL") {
+  db.createTable("n INTEGER");
+  PoolConfig settings = single();
+  settings.initSql = {"CREATE TEMPORARY TABLE basket (n INTEGER)", "INSERT INTO basket VALUES (7)"};
+  const std::string change = "UPDATE basket SET n = n + 1;";
+  std::vector<std::string> statements(3, "INSERT INTO t SELECT count(*) FROM t");
+  if (db.isSqlite()) {
+    settings.initSql.push_back("CREATE TEMP TRIGGER fills AFTER INSERT ON t BEGIN " + change +
+                               " END");
+  } else {
+    statements.insert(statements.end(), 2, "SELECT fill()");
+    // On MySQL, the catalog then shows a harmless table of that name.
+    if (db.isMysql()) db.server().sql("CREATE TABLE basket (n INTEGER)");
+    db.server().sql(db.pick(
+        "",
+        "CREATE FUNCTION fill() RETURNS int LANGUAGE plpgsql AS 'BEGIN " + change +
+            " RETURN 1; END'; CREATE FUNCTION fills() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN PERFORM fill(); RETURN NULL; END'; "
+            "CREATE TRIGGER fills AFTER INSERT ON t EXECUTE FUNCTION fills()",
+        "CREATE FUNCTION fill() RETURNS INT DETERMINISTIC BEGIN " + change +
+            " RETURN 1; END; CREATE TRIGGER fills AFTER INSERT ON t FOR EACH ROW " + change));
+  }
+  PooledDataSource pool = db.pool(settings);
+  for (const std::string& sql : statements) {
+    CAPTURE(sql);
+    {
+      Connection first = pool.getConnection();
+      first.query(sql);
+      CHECK(first.queryOne<int>("SELECT n FROM basket") == 8);
+    }
+    CHECK(pool.getConnection().queryOne<int>("SELECT n FROM basket") == 7);
+  }
+  if (db.isMysql()) db.server().sql("DROP TABLE basket");
+}
+
+DATABASE_TEST(postgres,
+              "a table that a function of the init SQL makes is made anew if it changed") {
+  db.createNumbers();
+  db.connect().execute(
+      "CREATE FUNCTION make_basket() RETURNS void LANGUAGE plpgsql "
+      "AS 'BEGIN CREATE TEMP TABLE basket AS SELECT random() AS n; END'");
+  PoolConfig settings = single();
+  settings.initSql = {"SELECT make_basket()"};
+  PooledDataSource pool = db.pool(settings);
+  const auto content = [&] {
+    return pool.getConnection().query("SELECT n FROM basket").as<double>();
+  };
+  const std::vector<double> first = content();
+  for (int number = 0; number < 3; ++number)
+    pool.getConnection().execute("INSERT INTO t VALUES (?)", number);
+  CHECK(content() == first);
+  for (int round = 0; round < 3; ++round) {
+    pool.getConnection().execute("INSERT INTO basket VALUES (2)");
+    CHECK(content().size() == 1);
   }
 }
 
