@@ -302,6 +302,21 @@ struct AsioStep : AsioStarter {
   }
 };
 
+/// Asio would refuse a plain handler that does not fit with several long errors.
+template <class Result, class Token>
+auto checkedToken(Token token) {
+  using Traits = boost::asio::async_result<Token, typename AsioSignature<Result>::Type>;
+  if constexpr (requires {
+                  requires std::same_as<typename Traits::completion_handler_type, Token>;
+                }) {
+    constexpr bool kFits = kTakesOutcome<Token, Result>;
+    checkHandler<Token, kFits>();
+    return std::conditional_t<kFits, Token, RefusedCallback>(std::move(token));
+  } else {
+    return token;
+  }
+}
+
 template <HeldStep Step, class Result, class Token, class... Work>
 auto initiateStep(std::shared_ptr<HeldConnection> held, Token token, Work... work) {
   using Start = std::conditional_t<std::is_void_v<Result>, AsioStep<Step>, AsioStep<Step, Result>>;
@@ -351,21 +366,6 @@ constexpr void checkUnnamedWork() noexcept {
                   "work a name first, and pass the name, or std::ref(name) if it cannot be copied");
   }
 #endif
-}
-
-/// Asio would refuse a plain handler that does not fit with several long errors.
-template <class Result, class Token>
-auto checkedToken(Token token) {
-  using Traits = boost::asio::async_result<Token, typename AsioSignature<Result>::Type>;
-  if constexpr (requires {
-                  requires std::same_as<typename Traits::completion_handler_type, Token>;
-                }) {
-    constexpr bool kFits = kTakesOutcome<Token, Result>;
-    checkHandler<Token, kFits>();
-    return std::conditional_t<kFits, Token, RefusedCallback>(std::move(token));
-  } else {
-    return token;
-  }
 }
 
 template <class Work, class Token>

@@ -138,7 +138,7 @@ bool StatementRunner::mayJoinGroup(std::string_view sql) {
   if (readOnly) return scan.effects.isPlainQuery;
   // A commit would keep what user code leaves in the session, or in a table of the init SQL's.
   return (keeper_ == nullptr || keeper_->runsNoUserCode(scan.text, scan.effects)) &&
-         !initTables_.areNamedIn(scan.text, link_.driver().backslashEscapes());
+         !initTables_.mayBeChangedBy(scan, link_.driver().backslashEscapes());
 }
 
 void StatementRunner::send(Exchange& exchange) {

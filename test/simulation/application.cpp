@@ -94,6 +94,10 @@ Config Application::configFor(std::size_t source) const {
   return config;
 }
 
+const Cluster& Application::cluster(std::string_view name) const {
+  return **std::ranges::find(clusters_, name, [](const auto& cluster) { return cluster->name(); });
+}
+
 void Application::setFailing(Hook hook, bool failing) { callbacks_->setFailing(hook, failing); }
 
 void Application::learnPassword(const Cluster& cluster) {

@@ -33,6 +33,8 @@ class Application {
   /// It has a commit table.
   HighAvailableDataSource& exact() { return *sources_[1]; }
 
+  const Cluster& cluster(std::string_view name) const;
+
   /// Makes the hook throw, or work again.
   void setFailing(Hook hook, bool failing);
   /// From now on, the hook for credentials gives the cluster's present password.

@@ -29,12 +29,15 @@ class Checker {
     std::vector<std::string> errors{};
     /// The longest that a read may take. Nothing unless some replica stays sound.
     std::optional<nanoseconds> longestRead{};
+    /// A primary may go without answering.
+    bool harmsPrimary = false;
   };
 
   explicit Checker(History& history) : history_{history} {}
 
   void beginRound(Round round);
   const Round& round() const { return present_; }
+  bool primaryMayBeAway() const { return present_.harmsPrimary || last_.harmsPrimary; }
   void report(const std::string& problem) { history_.report(problem + ", in " + present_.name); }
 
   CallId begin(Terms terms);

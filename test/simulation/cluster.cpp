@@ -248,6 +248,7 @@ std::optional<Reply> Cluster::runStatement(Session& session, const Request& requ
   std::optional<Reply> reply = servers_[session.server].run(request, session.id, session.changes);
   if (!reply || !reply->number) return reply;
   reply->tenant = session.localTenant != 0 ? session.localTenant : session.tenant;
+  if (request.tenant != 0) reply->tenant = request.tenant;
   const int caller = std::stoi(request.values.at(0));
   if (request.text == kLogIn) session.tenant = caller;
   if (request.text == kEnterTenant && mayWrite) session.localTenant = caller;
@@ -415,6 +416,12 @@ int Cluster::arm(Trap trap) {
 
 std::optional<std::size_t> Cluster::struckOn(int trap) const {
   return struck_.contains(trap) ? std::optional{struck_.at(trap)} : std::nullopt;
+}
+
+bool Cluster::hasUnfencedPrimary() const {
+  return std::ranges::any_of(servers_, [](const Server& server) {
+    return server.running && server.duty == Server::Duty::deposed;
+  });
 }
 
 std::size_t Cluster::primary() const { return primary_; }

@@ -92,6 +92,8 @@ class Cluster {
   // For the checker.
 
   std::size_t primary() const;
+  /// Whether a former primary still calls itself one.
+  bool hasUnfencedPrimary() const;
   std::string password() const;
   BankRecord::Books books() const;
   int sessionsOn(std::size_t server) const;

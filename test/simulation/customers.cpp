@@ -49,6 +49,8 @@ struct Customers::Call {
   bool blocks = false;
   /// Its queries share a transaction.
   bool isOneTransaction = false;
+  /// Says why a read must see the write before it, or nothing if it need not after all.
+  std::function<const char*()> whyFresh = [] { return "has a token"; };
 };
 
 Customers::Customers(std::string cluster, Application& application, Checker& checker,
@@ -108,6 +110,7 @@ std::shared_ptr<Customers::Call> Customers::newCall(const std::string& way, bool
                                   call->blocks ? "blocking" : "asynchronous", textOf(timeout)),
                       timeout, mustBeQuick && timeout > kEarliestHedge});
   call->options.target = cluster_;
+  if (below(4) == 0) call->options.settings = {{"tenant", call->id}};
   call->options.timeout = timeout + seconds{bug_ == Bug::sendsLate ? 1 : 0};
   if (percent >= 95) {
     std::stop_source stop;
@@ -160,7 +163,8 @@ bool Customers::transferAndReadBack(HighAvailableDataSource& db, Teller teller) 
   const auto write =
       newCall(fmt::format("transfer {} as a {}", transfer, isList ? "list" : "function"), false);
   WriteToken token;
-  write->options.token = &token;
+  const std::size_t proof = below(3);
+  if (proof == 0) write->options.token = &token;
   const auto work = [transfer](Connection& connection) {
     BankRecord::move(connection, transfer);
     return transfer;
@@ -172,12 +176,28 @@ bool Customers::transferAndReadBack(HighAvailableDataSource& db, Teller teller) 
   record_.record(transfer, outcomeOf(*write, teller, error));
   if (error) return false;
 
-  const auto read = newCall("a read with a token", false);
-  read->options.after = &token;
-  history_.count("reads with a token");
+  constexpr std::array kReads{"reads with a token", "reads of own writes", "reads of the latest"};
+  const auto read = newCall(std::string{"one of the "} + kReads.at(proof), false);
+  history_.count(kReads.at(proof));
+  HighAvailableDataSource& other =
+      &db == &application_.plain() ? application_.exact() : application_.plain();
+  HighAvailableDataSource& reader = proof == 1 ? db : other;
+  if (proof == 0) read->options.after = &token;
+  if (proof == 1) {
+    read->whyFresh = [&, before = db.status().readsUnproven] {
+      const bool counted = db.status().readsUnproven > before && checker_.primaryMayBeAway();
+      return counted ? nullptr : "follows its own write";
+    };
+  } else if (proof == 2) {
+    read->options.consistency = Consistency::latest;
+    // No client can tell that a primary has been deposed until it is fenced.
+    read->whyFresh = [unfenced = application_.cluster(cluster_).hasUnfencedPrimary()] {
+      return unfenced ? nullptr : "asks for the latest";
+    };
+  }
   const std::vector<Sql> queries(1 + below(3), Sql{kCountTransfer, read->id, transfer});
-  return below(2) == 0 ? readByValue(db, *read, queries)
-                       : readByFunction(db, *read, queries, false);
+  return below(2) == 0 ? readByValue(reader, *read, queries)
+                       : readByFunction(reader, *read, queries, false);
 }
 
 bool Customers::transferNested() {
@@ -278,14 +298,15 @@ void Customers::offerBurst() {
 
 void Customers::checkRows(const Call& call, const std::vector<Sql>& queries,
                           const std::vector<Row>& rows) {
-  bool hasTenant = false;
+  bool hasTenant = !call.options.settings.empty();
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const auto [number, server, tenant] = rows[i].as<std::tuple<int, std::string, int>>();
     const std::string_view text = queries[i].text();
-    const auto report = [&, name = server](const char* what) {
+    const auto report = [&, name = server](const std::string& what) {
       checker_.report(fmt::format("call {} {} {}", call.id, what, name));
     };
-    if (text == kCountTransfer && number == 0) report("has a token and was stale on");
+    if (const char* why = text == kCountTransfer && number == 0 ? call.whyFresh() : nullptr)
+      report(std::string{why} + " and was stale on");
     if (text != kCountTransfer && number != 0) report("saw balances that do not add up on");
     if (!server.starts_with(cluster_)) report("strayed to");
     if (server != rows[0].get<std::string>(1)) report("mixed another server's data with that of");

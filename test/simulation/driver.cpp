@@ -73,6 +73,7 @@ class Wire {
   const std::shared_ptr<Cluster>& cluster() const { return cluster_; }
 
   bool readOnly = false;
+  std::int64_t tenant = 0;
   TransactionState transaction = TransactionState::idle;
   bool sessionChanged = false;
 
@@ -84,6 +85,10 @@ class Wire {
   Bug bug_;
   bool broken_ = false;
 };
+
+std::int64_t tenantOf(std::span<const CallSetting> settings) {
+  return settings.empty() ? 0 : settings.front().value().asInteger();
+}
 
 void writeResult(const Reply& reply, ResultWriter& out) {
   out.addAffected(reply.affected);
@@ -103,7 +108,8 @@ class SimulatedStatement final : public DriverStatement {
   SimulatedStatement(Wire& wire, std::string sql) : wire_{wire}, sql_{std::move(sql)} {}
 
   Request requestFor(std::span<const Value> parameters) const {
-    Request request{.kind = Kind::statement, .text = sql_, .readOnly = wire_.readOnly};
+    Request request{
+        .kind = Kind::statement, .text = sql_, .readOnly = wire_.readOnly, .tenant = wire_.tenant};
     for (const Value& value : parameters) request.values.push_back(toString(value));
     return request;
   }
@@ -147,6 +153,9 @@ class MinimalConnection : public DriverConnection {
     SimulatedStatement{wire, std::string{sql}}.execute({}, out, waiter);
   }
   void refuseWrites(bool on, Waiter&) override { wire.readOnly = on; }
+  void useSettings(std::span<const CallSetting> settings) override {
+    wire.tenant = tenantOf(settings);
+  }
 
   void begin(const TransactionOptions&, Waiter& waiter) override {
     wire.ask({Kind::begin}, waiter);
@@ -225,6 +234,7 @@ class PipeliningConnection final : public MinimalConnection {
 
   /// Where the server goes on after an error, nothing may follow a statement that writes.
   bool pipelines(const Exchange& shape) const override {
+    if (shape.separates && !shape.readOnly) return false;
     if (stopsAtError_) return true;
     if (shape.probes || shape.asksPosition) return false;
     return shape.readOnly || (shape.begin && shape.steps.size() <= 1 && !shape.commits);
@@ -262,6 +272,7 @@ class PipeliningConnection final : public MinimalConnection {
     for (const ExchangeStep& step : exchange.steps) {
       if (wrapsEach) requests.push_back({Kind::begin});
       requests.push_back(static_cast<SimulatedStatement&>(*step.statement).requestFor(step.values));
+      if (exchange.separates) requests.back().tenant = tenantOf(step.settings);
       if (wrapsEach) requests.push_back({Kind::rollback});
     }
     if (exchange.commits) requests.push_back({Kind::commit});

@@ -59,6 +59,8 @@ struct Request {
   bool sparesCommit = false;
   /// The server skips it if a request before it in the same round trip has failed.
   bool skippedAfterError = false;
+  /// The tenant that the call's settings give this statement. Zero for none.
+  std::int64_t tenant = 0;
 };
 
 struct Reply {

@@ -65,6 +65,10 @@ Checker::Round Simulation::roundOf(const std::array<Fault, 2>& pair) const {
     return false;
   };
   if (std::ranges::all_of(clusters_, hasSoundReplica)) round.longestRead = milliseconds{150};
+  round.harmsPrimary = std::ranges::any_of(clusters_, [&](const std::shared_ptr<Cluster>& cluster) {
+    return pair[0].harms(*cluster, cluster->primary()) ||
+           pair[1].harms(*cluster, cluster->primary());
+  });
   return round;
 }
 
@@ -130,6 +134,9 @@ void Simulation::finish() {
     history_.count("hedges won", status.hedgesWon);
     history_.count("retries", status.readRetries + status.writeRetries);
     history_.count("calls shed", status.shed);
+    history_.count("reads unproven", status.readsUnproven);
+    // Each commit waits for a replica.
+    if (status.lostWrites != 0) history_.report("a write that survived was reported as lost");
     for (const NodeStatus& node : status.nodes) history_.count("outliers", node.timesOutlier);
   }
 }

@@ -13,6 +13,7 @@ TEST_CASE("a replica is out of reads while it lags, and never because the primar
     Pair& pair = Pair::shared(kind);
     Config config = pair.config();
     config.maxLag = 200ms;
+    config.consistency = Consistency::eventual;
     HighAvailableDataSource db{config};
     const auto readsGoTo = [&](const char* node) {
       return eventually([&] { return db.read(nodeOf) == node; });
@@ -57,7 +58,7 @@ TEST_CASE("a read with a token sees its write, on the replica once that has it")
 
     pair.b->pauseReplay();
     const int written = db.write(increment, {.token = &token});
-    CHECK(db.read(count) < written);
+    CHECK(db.read(count, {.consistency = Consistency::eventual}) < written);
     CHECK(db.read(count, {.after = &token}) == written);
     CHECK_THROWS_AS(db.read(count, {.target = "b", .timeout = 100ms, .after = &token}), Error);
     pair.b->resumeReplay();
@@ -94,23 +95,6 @@ TEST_CASE("a token read goes back to the replica while the primary's pool is exh
   const std::jthread reader{[&] { CHECK(db.read(nodeOf, {.after = &token}) == "b"); }};
   CHECK(eventually([&] { return statusOf(db, "a").pool.waiting == 1; }));
   pair.b->resumeReplay();
-}
-
-TEST_CASE("without GTIDs lag is unknown, with the reason, and token reads go to the primary") {
-  for (const ServerKind kind : mysqlKinds()) {
-    if (kind != ServerKind::mysql) continue;
-    const Pair pair{kind, {.gtid = false}};
-    HighAvailableDataSource db{pair.config()};
-    REQUIRE(db.awaitProbes(kPatience));
-    CHECK_FALSE(statusOf(db, "b").lag);
-    CHECK(contains(statusOf(db, "b").whyNoLag, "gtid_mode"));
-    WriteToken token;
-    db.write(increment, {.token = &token});
-    pair.b->catchUpWith(*pair.a);
-    CHECK(db.read(nodeOf, {.after = &token}) == "a");
-    CHECK(db.read(nodeOf) == "b");
-  }
-  CHECK_FALSE(mysqlKinds().empty());
 }
 
 }  // namespace

@@ -2,8 +2,10 @@ test_suites += {
   'integration_failover': files(
     'clusters_test.cpp',
     'commit_test.cpp',
+    'consistency_test.cpp',
     'examples_test.cpp',
     'freshness_test.cpp',
+    'idempotency_test.cpp',
     'listen_test.cpp',
     'names_test.cpp',
     'native_test.cpp',

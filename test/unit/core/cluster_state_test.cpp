@@ -23,7 +23,7 @@ struct NumberedLog final : Driver {
 /// Nodes a and b of one cluster, with a `maxLag` of 2 s.
 struct TwoNodes {
   test::FakeClock clock;
-  ClusterState state{{.maxLag = 2s, .probeInterval = 1s}};
+  ClusterState state{{.lagLimit = {2s}, .probeInterval = 1s}};
   std::array<NodeFacts, 2> facts{};
   std::array<ClusterState::Member, 2> members{{{1, "a", facts.data()}, {2, "b", &facts[1]}}};
 

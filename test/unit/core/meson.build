@@ -10,6 +10,7 @@ test_suites += {
     'overflow_test.cpp',
     'ranking_test.cpp',
     'retry_policy_test.cpp',
+    'sha256_test.cpp',
     'sick_node_test.cpp',
     'waiting_test.cpp',
     'write_token_test.cpp',

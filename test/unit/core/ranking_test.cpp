@@ -21,7 +21,7 @@ struct Sketch {
       facts.seen.server = ServerStatus{writable, "", "", 0, "", ""};
     }
     const Listing listing{nullptr, "", weight, priority, role, true};
-    return ranksOf(listing, facts, false, {2s, startingUp})
+    return ranksOf(listing, facts, false, {{2s}, startingUp})
         .ranks.at(static_cast<std::size_t>(access));
   }
 };
