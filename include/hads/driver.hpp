@@ -30,6 +30,7 @@ class Copying;
 class Notifying;
 
 namespace detail {
+class Inspection;
 class NativeAccess;
 class SessionKeeping;
 }  // namespace detail
@@ -372,6 +373,8 @@ class HADS_API DriverConnection {
   // These two need the client libraries and the SQL scanner of hads's own drivers.
   virtual detail::NativeAccess* nativeAccess() noexcept;
   virtual detail::SessionKeeping* sessionKeeping() noexcept;
+  /// For `hads check`, `hads statements` and stalled commits. Only hads's own drivers have it.
+  virtual detail::Inspection* inspection() noexcept;
 };
 
 /// What hads must know of a driver before it has a connection.

@@ -38,6 +38,9 @@ enum class EventKind {
   cancelFailed,   ///< A statement or session could not be stopped, and may still be running.
   writesLost,     ///< A failover has lost writes that this data source had acknowledged.
   outcomeUnknown,
+  /// The primary's commits wait for a synchronous replica that is missing, and no longer do.
+  commitsStalled,
+  commitsResumed,
 };
 
 /// A decision or a problem, with its reason. It holds no password.

@@ -81,6 +81,10 @@ struct PoolStats {
 
   /// Statements that were left to finish, because the budget for cancels was spent.
   std::uint64_t cancelsRefused = 0;
+  /// Statements that failed. They are counted only while the control channel is on.
+  std::uint64_t statementErrors = 0;
+  /// Why the last attempt to connect failed, if that was within the last 30 seconds.
+  std::string connectProblem{};
 };
 
 enum class NodeState {
@@ -123,6 +127,10 @@ struct NodeStatus {
   /// How long ago `lastError` happened, if there is one. It is zero for an error that still
   /// stands, such as a refused login.
   std::optional<Duration> lastErrorAge{};
+  /// For a primary whose commits wait for a synchronous replica that is missing. Else empty.
+  std::string whyCommitsStall{};
+  /// For a replica that does not receive or does not apply its primary's log. Else empty.
+  std::string whyNotReplicating{};
 };
 
 struct ClusterStatus {

@@ -32,7 +32,7 @@ std::string_view toString(EventKind kind) noexcept {
                 "nodeDown", "nodeDrained", "nodeResumed", "primaryChanged", "writesRefused",
                 "replicaLag", "retry", "commitSettled", "connectFailed", "connectionDropped",
                 "leak", "slowQuery", "configuration", "control", "internalError", "nodeOutlier",
-                "cancelFailed", "writesLost", "outcomeUnknown");
+                "cancelFailed", "writesLost", "outcomeUnknown", "commitsStalled", "commitsResumed");
 }
 
 std::string_view toString(Role role) noexcept { return nameOf(role, "auto", "primary", "replica"); }

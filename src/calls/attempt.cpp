@@ -4,11 +4,21 @@
 #include "runtime/sleeper.hpp"
 
 namespace hads::detail {
+namespace {
+
+std::string_view whyHereFor(const Call& call) noexcept {
+  if (call.kind == Call::Kind::write) return "a write";
+  if (call.machine().onlyPrimary()) return "it needs the primary";
+  return std::string_view{call.target}.empty() ? "the selector's choice" : "its target";
+}
+
+}  // namespace
 
 Attempt::Attempt(Call& owner, Connection& lent, Pool& pool)
     : call{owner}, connection{lent}, lender{&pool} {
   deadline = call.kind == Call::Kind::borrow ? call.machine().deadline() : call.limit;
   stop = call.stop;
+  whyHere = whyHereFor(call);
   progress.usedUpInput = call.usedUpInput;
   ConnectionAccess::setScope(connection, this);
   call.attempt = this;

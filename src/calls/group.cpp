@@ -20,6 +20,8 @@ Group::Group(CallContext& shared, AsyncCalls::Calls calls, Pool& pool)
                       {SpanKind::attempt, pool.host().nodeName}};
   }
   kind = Kind::group;
+  whyHere = members.front().call->call.kind == Call::Kind::read ? "grouped with other reads"
+                                                               : "grouped with other writes";
   stop = &async.aborted();
   adviseAt = started + kLookGap;
 }
@@ -61,6 +63,10 @@ void Group::send(Connection& connection) {
   if (exchange.answered == 0 || took >= lateAfter) return;
   async.noteCosts(statements, std::max(took - node->latency(), Duration{}) /
                                   static_cast<Duration::rep>(exchange.answered));
+}
+
+std::source_location Group::lineOf(std::size_t step) const noexcept {
+  return step < members.size() ? members[step].call->call.where : std::source_location{};
 }
 
 void Group::sendBack(Member& member, bool alone) noexcept {

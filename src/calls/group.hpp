@@ -28,6 +28,7 @@ class Group : public CallScope {
     bool left = false;
     /// It left while its first run went on, and has not yet been counted as the winner.
     bool isHedged = false;
+    bool hasCopy = false;
     bool tookBudget = false;
     bool wasRefused = false;
   };
@@ -59,6 +60,8 @@ class Group : public CallScope {
   bool refused = false;
 
  private:
+  std::source_location lineOf(std::size_t step) const noexcept override;
+
   std::vector<ExchangeStep> steps_;
 };
 

@@ -186,6 +186,7 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
                              trace->end(copy.error());
                            }});
   ++call_.context.counters.hedges;
+  attempt_.progress.hedged = true;
 }
 
 void Hedger::noteWin(Node& node, const LateWait& wait) {

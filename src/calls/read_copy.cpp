@@ -17,6 +17,7 @@ ReadCopy::ReadCopy(CallContext& context, const RepeatableRead& read, Terms terms
     for (const Value& value : read.steps[i].values) statements_[i].values.add(value);
   }
   kind = Kind::copy;
+  whyHere = "a copy of another node's read";
   deadline = terms_.deadline;
   stop = &stopToken_;
 }

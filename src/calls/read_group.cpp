@@ -79,6 +79,10 @@ class ReadGroup final : public Group {
     }
   }
 
+  bool wasHedged(std::size_t step) const noexcept override {
+    return step < members.size() && members[step].hasCopy;
+  }
+
   Advice advise(TimePoint now) noexcept override {
     if (lateAfter == Duration::max())
       lateAfter = context.outliers->lateAfter(*node, members.front().call->statement);
@@ -116,7 +120,7 @@ class ReadGroup final : public Group {
       return false;
     }
     ++context.counters.hedges;
-    return member.isHedged = true;
+    return member.isHedged = member.hasCopy = true;
   }
 
   void noteWin(Member& member) noexcept {

@@ -39,7 +39,8 @@ Membership::Membership(std::shared_ptr<Runtime> runtime, std::shared_ptr<Topolog
       hooks_{config.hooks},
       health_{config.health},
       prefix_{config.prefix},
-      allowsEmpty_{config.allowEmptyPoolWhenUpdate} {}
+      allowsEmpty_{config.allowEmptyPoolWhenUpdate},
+      monitorsStatements_{!config.control.endpoint.empty()} {}
 
 void Membership::addFixed(const std::vector<NodeConfig>& nodes, std::vector<Child> children) {
   std::vector<Wanted> wanted;
@@ -290,6 +291,7 @@ std::shared_ptr<Node> Membership::makeNode(std::shared_ptr<Pool> pool,
     throw ConfigError{fmt::format("the child '{}' serves another data source", host.nodeName),
                       host.nodeName};
   }
+  host.statements.turn(monitorsStatements_);
   node->checkLogins();
   return node;
 }

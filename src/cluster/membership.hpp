@@ -101,6 +101,7 @@ class Membership final : public PoolUpdater {
   const HealthConfig health_;
   const std::string prefix_;
   const bool allowsEmpty_;
+  const bool monitorsStatements_;
 
   mutable std::mutex mutex_;
   std::map<std::string, Member, std::less<>> members_;

@@ -20,6 +20,7 @@ hads_sources += files(
   'probe_waiter.cpp',
   'ranking.cpp',
   'read_index.cpp',
+  'replication_watch.cpp',
   'stand_in.cpp',
   'topology.cpp',
   'topology_report.cpp',

@@ -255,6 +255,10 @@ Monitor::Answer Monitor::ask(Monitored& node, Link& link, std::optional<Duration
       const TimePoint askedAt = Clock::now();
       Answer answer{Answer::Kind::answered, link.connection->probe(waiter), askedAt, Clock::now()};
       poolerCheck_ = link.connection->poolerCheck();
+      if (replication_.isDue(*link.connection, answer.server, answer.answeredAt)) {
+        step([this](TimePoint now) { health_.probeProgressed(now); });
+        replication_.look(*link.connection, answer.server, waiter);
+      }
       return answer;
     } catch (const ConnectError& error) {
       failure.failure = failureFor(error.reason());

@@ -12,6 +12,7 @@
 #include "cluster/link_watches.hpp"
 #include "cluster/node_health.hpp"
 #include "cluster/observation.hpp"
+#include "cluster/replication_watch.hpp"
 #include "runtime/runtime.hpp"
 
 namespace hads::detail {
@@ -60,6 +61,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   TimePoint silentSince() const;
   /// Whether, from `when` on, a probe has failed or has found the server restarted.
   bool crashedSince(TimePoint when) const;
+  ReplicationWatch::Faults replicationFaults() const { return replication_.faults(); }
 
  private:
   struct Link {
@@ -96,6 +98,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   std::stop_source stopping_;
   std::weak_ptr<Monitored> node_;
   LinkWatches watches_;
+  ReplicationWatch replication_{runtime_, name_};
   /// These two belong to the running probe. The check outlives the link that gave it.
   std::function<void(Waiter&)> poolerCheck_;
   std::atomic<ThreadNumber> probeThread_{0};

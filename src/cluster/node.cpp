@@ -88,6 +88,7 @@ void Node::release() noexcept {
   pool_->host().standing = Standing::alone;
   pool_->host().reportsCommits = false;
   pool_->resume();
+  if (!pool_->closed()) pool_->host().statements.turn(false);
   pool_->host().detach();
 }
 

@@ -162,6 +162,12 @@ NodeStatus Topology::statusOf(const Listing& listing) const {
     status.lag = lag.value;
     status.whyNoLag = lag.whyUnknown;
   }
+  if (status.state != NodeState::down) {
+    ReplicationWatch::Faults faults = node.monitor().replicationFaults();
+    if (known.seen.writable()) status.whyCommitsStall = std::move(faults.whyCommitsStall);
+    if (status.role == Role::replica)
+      status.whyNotReplicating = std::move(faults.whyNotReplicating);
+  }
 
   if (!status.listed || node.drained) {
     status.state = NodeState::draining;

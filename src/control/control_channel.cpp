@@ -26,8 +26,6 @@ constexpr std::chrono::milliseconds kShortestRest{2};
 constexpr std::chrono::milliseconds kLongestRest{200};
 constexpr std::chrono::seconds kRefusalReportInterval{10};
 
-using Report = std::function<void(Severity, std::string)>;
-
 /// Counts each client's requests in the current second. `kShortestRest` bounds its size.
 class RateLimit {
  public:
@@ -46,8 +44,9 @@ class RateLimit {
 
 class Channel final : public ControlChannel {
  public:
-  Channel(HighAvailableDataSource& source, const ControlConfig& config, Report report)
-      : source_{source}, report_{std::move(report)} {
+  Channel(HighAvailableDataSource& source, const ControlConfig& config,
+          std::shared_ptr<Runtime> runtime, std::shared_ptr<const RouteTable> table)
+      : source_{source}, runtime_{std::move(runtime)}, reporter_{runtime_, std::move(table)} {
     Handlers handlers{std::bind_front(&Channel::answer, this),
                       std::bind_front(&Channel::reportSeldom, this)};
     const auto path = socketPath(withProcessId(config.endpoint));
@@ -88,7 +87,7 @@ class Channel final : public ControlChannel {
     else if (frames.size() != envelope + 1)
       reply.refusal = {"malformed", "a request is one frame"};
     else
-      reply = respond(source_, frames[envelope]);
+      reply = respond(source_, reporter_, frames[envelope]);
     reply.instance = instance_;
 
     frames.resize(envelope);
@@ -101,13 +100,14 @@ class Channel final : public ControlChannel {
     const TimePoint now = Clock::now();
     if (now < nextReport_) return;
     nextReport_ = now + kRefusalReportInterval;
-    report_(severity, std::move(message));
+    runtime_->raise(severity, EventKind::control, {}, std::move(message));
   }
 
   static std::string newInstance() { return fmt::format("{:016x}", randomNumber()); }
 
   HighAvailableDataSource& source_;
-  Report report_;
+  std::shared_ptr<Runtime> runtime_;
+  ActivityReporter reporter_;
   std::string instance_ = newInstance();
   RateLimit rateLimit_;
   TimePoint nextReport_;
@@ -125,10 +125,11 @@ void checkControlConfig(const ControlConfig& config) {
   if (!control::socketPath(control::withProcessId(config.endpoint))) control::checkKeys(config);
 }
 
-std::unique_ptr<ControlChannel> openControlChannel(
-    HighAvailableDataSource& source, const ControlConfig& config,
-    std::function<void(Severity, std::string)> report) {
-  return std::make_unique<control::Channel>(source, config, std::move(report));
+std::unique_ptr<ControlChannel> openControlChannel(HighAvailableDataSource& source,
+                                                   const ControlConfig& config,
+                                                   std::shared_ptr<Runtime> runtime,
+                                                   std::shared_ptr<const RouteTable> table) {
+  return std::make_unique<control::Channel>(source, config, std::move(runtime), std::move(table));
 }
 
 }  // namespace hads::detail

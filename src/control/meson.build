@@ -1,8 +1,11 @@
 hads_sources += files(
+  'activity.cpp',
+  'activity_reporter.cpp',
   'metrics.cpp',
   'prometheus.cpp',
   'reply.cpp',
   'request.cpp',
+  'server_look.cpp',
   'socket_folder.cpp',
   'unix_socket.cpp',
 )

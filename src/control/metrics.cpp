@@ -109,6 +109,8 @@ constexpr auto kNodeMetrics = std::to_array<MetricDefinition<NodeStatus>>({
      [](const NodeStatus& node, SampleSink add) { add(node.outlier); }},
     {"hads_node_outliers_total", kCounter, "Times that the node became an outlier.",
      [](const NodeStatus& node, SampleSink add) { add(node.timesOutlier); }},
+    {"hads_node_commits_stalled", kGauge, "1 while commits wait for a missing synchronous replica.",
+     [](const NodeStatus& node, SampleSink add) { add(!node.whyCommitsStall.empty()); }},
     {"hads_node_cluster", kGauge, "1 for the cluster that the node names.",
      [](const NodeStatus& node, SampleSink add) {
        if (!node.cluster.empty()) add("cluster", printable(node.cluster), 1);

@@ -61,6 +61,8 @@ void eachField(MaybeConst<PoolStats> auto& pool, auto field) {
   field("holdTime", pool.holdTime);
   field("holders", pool.holders);
   field("cancelsRefused", pool.cancelsRefused);
+  field("statementErrors", pool.statementErrors);
+  field("connectProblem", pool.connectProblem);
 }
 
 void eachField(MaybeConst<NodeStatus> auto& node, auto field) {
@@ -83,6 +85,8 @@ void eachField(MaybeConst<NodeStatus> auto& node, auto field) {
   field("outlier", node.outlier);
   field("timesOutlier", node.timesOutlier);
   field("lastErrorAgeMs", node.lastErrorAge);
+  field("whyCommitsStall", node.whyCommitsStall);
+  field("whyNotReplicating", node.whyNotReplicating);
 }
 
 void eachField(MaybeConst<ClusterStatus> auto& cluster, auto field) {
@@ -130,6 +134,57 @@ void eachField(MaybeConst<EventRecord> auto& event, auto field) {
   field("message", event.message);
 }
 
+void eachField(MaybeConst<LatencyBucket> auto& bucket, auto field) {
+  field("underMs", bucket.under);
+  field("calls", bucket.calls);
+}
+
+void eachField(MaybeConst<StatementStats> auto& stats, auto field) {
+  field("sql", stats.sql);
+  field("node", stats.node);
+  field("where", stats.where);
+  field("calls", stats.calls);
+  field("errors", stats.errors);
+  field("hedges", stats.hedges);
+  field("totalMs", stats.total);
+  field("medianMs", stats.median);
+  field("p99Ms", stats.p99);
+  field("buckets", stats.buckets);
+}
+
+void eachField(MaybeConst<Blocker> auto& blocker, auto field) {
+  field("session", blocker.session);
+  field("blocks", blocker.blocks);
+  field("owner", blocker.owner);
+  field("activity", blocker.activity);
+  field("where", blocker.where);
+}
+
+void eachField(MaybeConst<RunningCall> auto& call, auto field) {
+  field("sql", call.sql);
+  field("node", call.node);
+  field("where", call.where);
+  field("phase", call.phase);
+  field("ageMs", call.age);
+  field("whyHere", call.whyHere);
+  field("session", call.session);
+  field("activity", call.activity);
+  field("blockers", call.blockers);
+}
+
+void eachField(MaybeConst<NodeNote> auto& note, auto field) {
+  field("node", note.node);
+  field("message", note.message);
+}
+
+void eachField(MaybeConst<Activity> auto& activity, auto field) {
+  field("look", activity.look);
+  field("pending", activity.pending);
+  field("statements", activity.statements);
+  field("running", activity.running);
+  field("notes", activity.notes);
+}
+
 void eachField(MaybeConst<Refusal> auto& refusal, auto field) {
   field("code", refusal.code);
   field("message", refusal.message);
@@ -141,6 +196,7 @@ void eachField(MaybeConst<Reply> auto& reply, auto field) {
   field("status", reply.status);
   field("events", reply.events);
   field("node", reply.node);
+  field("activity", reply.activity);
 }
 
 /// Turns values into JSON. Empty text and an absent value are both null.
@@ -260,6 +316,8 @@ Reply parseReply(std::string_view text) try {
 std::string encode(const Status& status) { return oneLine(ReplyWriter::write(status)); }
 
 std::string encode(const EventRecord& event) { return oneLine(ReplyWriter::write(event)); }
+
+std::string encode(const Activity& activity) { return oneLine(ReplyWriter::write(activity)); }
 
 std::string_view roleName(Role role) {
   return role == Role::automatic ? "unknown" : toString(role);

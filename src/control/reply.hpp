@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "control/activity.hpp"
 #include "control/request.hpp"
 #include "hads/event.hpp"
 #include "hads/status.hpp"
@@ -34,6 +35,7 @@ struct Reply {
   std::optional<std::vector<EventRecord>> events{};
   /// The full name of the node that was drained or resumed.
   std::optional<std::string> node{};
+  std::optional<Activity> activity{};
 };
 
 std::string encode(const Reply& reply);
@@ -43,6 +45,7 @@ Reply parseReply(std::string_view text);
 /// One line of JSON, as inside a reply.
 std::string encode(const Status& status);
 std::string encode(const EventRecord& event);
+std::string encode(const Activity& activity);
 
 /// `primary`, `replica` or `unknown`.
 std::string_view roleName(Role role);

@@ -12,7 +12,8 @@ namespace {
 using RequestJson = nlohmann::ordered_json;
 
 /// In the order of `Command`.
-constexpr std::array<std::string_view, 4> kCommandNames{"status", "events", "drain", "resume"};
+constexpr std::array<std::string_view, 5> kCommandNames{"status", "events", "drain", "resume",
+                                                        "statements"};
 
 Refusal malformed(std::string message) { return {"malformed", std::move(message)}; }
 
@@ -31,6 +32,11 @@ std::variant<Request, Refusal> readArguments(Command command, const RequestJson&
   if (command == Command::drain && fields.contains("force")) {
     if (!fields["force"].is_boolean()) return malformed("\"force\" must be true or false");
     fields["force"].get_to(request.force);
+  }
+  if (command == Command::statements && fields.contains("look")) {
+    if (!fields["look"].is_number_unsigned())
+      return malformed("\"look\" must be the number from a pending reply");
+    fields["look"].get_to(request.look);
   }
   return request;
 }
@@ -59,7 +65,8 @@ std::variant<Request, Refusal> parseRequest(std::string_view text) {
   const auto* name =
       std::ranges::find(kCommandNames, fields["command"].get_ref<const std::string&>());
   if (name == kCommandNames.end())
-    return Refusal{"unknownCommand", "the commands are status, events, drain and resume"};
+    return Refusal{"unknownCommand",
+                   "the commands are status, statements, events, drain and resume"};
   return readArguments(static_cast<Command>(name - kCommandNames.begin()), fields);
 }
 
@@ -71,6 +78,7 @@ std::string encode(const Request& request) {
   if (request.command == Command::drain || request.command == Command::resume)
     fields["node"] = request.node;
   if (request.command == Command::drain) fields["force"] = request.force;
+  if (request.command == Command::statements) fields["look"] = request.look;
   return fields.dump(-1, ' ', false, RequestJson::error_handler_t::replace);
 }
 

@@ -14,13 +14,14 @@ constexpr int kProtocolVersion = 1;
 constexpr std::size_t kMaxRequestBytes = 4096;
 constexpr int kMaxRequestDepth = 8;
 
-enum class Command { status, events, drain, resume };
+enum class Command { status, events, drain, resume, statements };
 
 struct Request {
   Command command = Command::status;
   std::uint64_t after = 0;
   std::string node{};
   bool force = false;
+  std::uint64_t look = 0;
 
   bool operator==(const Request&) const = default;
 };

@@ -31,8 +31,10 @@ Reply steer(HighAvailableDataSource& source, const Request& request) {
   return {.node = name.empty() ? request.node : name};
 }
 
-Reply carryOut(HighAvailableDataSource& source, const Request& request) {
+Reply carryOut(HighAvailableDataSource& source, ActivityReporter& reporter,
+               const Request& request) {
   if (request.command == Command::status) return {.status = source.status()};
+  if (request.command == Command::statements) return {.activity = reporter.report(request.look)};
   if (request.command != Command::events) return steer(source, request);
   std::vector<EventRecord> records;
   for (const Event& event : source.events(request.after)) records.push_back(toRecord(event));
@@ -41,10 +43,11 @@ Reply carryOut(HighAvailableDataSource& source, const Request& request) {
 
 }  // namespace
 
-Reply respond(HighAvailableDataSource& source, std::string_view text) try {
+Reply respond(HighAvailableDataSource& source, ActivityReporter& reporter,
+              std::string_view text) try {
   auto parsed = parseRequest(text);
   if (auto* refusal = std::get_if<Refusal>(&parsed)) return {.refusal = std::move(*refusal)};
-  return carryOut(source, std::get<Request>(parsed));
+  return carryOut(source, reporter, std::get<Request>(parsed));
 } catch (const std::exception& error) {
   return {.refusal = Refusal{"failed", error.what()}};
 }

@@ -16,7 +16,8 @@ void checkControlConfig(const ControlConfig&) { failWithoutZeroMq(); }
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the header fixes the signature.
 std::unique_ptr<ControlChannel> openControlChannel(HighAvailableDataSource&, const ControlConfig&,
-                                                   std::function<void(Severity, std::string)>) {
+                                                   std::shared_ptr<Runtime>,
+                                                   std::shared_ptr<const RouteTable>) {
   failWithoutZeroMq();
 }
 // NOLINTEND(performance-unnecessary-value-param)

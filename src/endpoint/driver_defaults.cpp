@@ -120,6 +120,8 @@ detail::NativeAccess* DriverConnection::nativeAccess() noexcept { return nullptr
 
 detail::SessionKeeping* DriverConnection::sessionKeeping() noexcept { return nullptr; }
 
+detail::Inspection* DriverConnection::inspection() noexcept { return nullptr; }
+
 DriverCapabilities Driver::capabilities() const noexcept { return {}; }
 
 SqlDialect Driver::dialect() const noexcept { return SqlDialect::standard; }

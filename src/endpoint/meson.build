@@ -4,6 +4,7 @@ hads_sources += files(
   'endpoint.cpp',
   'expansion.cpp',
   'host_list.cpp',
+  'inspection.cpp',
   'mysql_hosts.cpp',
   'postgres_hosts.cpp',
   'url.cpp',

@@ -85,10 +85,7 @@ HighAvailableDataSource::HighAvailableDataSource(Config config) {
     if (config.listener) config.listener->start(parts.membership);
     parts.listener = std::move(config.listener);
     if (config.control.endpoint.empty()) return;
-    parts.control = detail::openControlChannel(
-        *this, config.control, [runtime = parts.runtime](Severity severity, std::string message) {
-          runtime->raise(severity, EventKind::control, {}, std::move(message));
-        });
+    parts.control = detail::openControlChannel(*this, config.control, parts.runtime, parts.table);
   } catch (...) {
     close();
     throw;

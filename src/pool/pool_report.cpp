@@ -12,6 +12,8 @@ namespace {
 constexpr std::array kCloseReasons{&ClosedCounts::expired, &ClosedCounts::idle,
                                    &ClosedCounts::broken, &ClosedCounts::retired,
                                    &ClosedCounts::reclaimed};
+/// A pool that has stopped trying has no more need of the connection.
+constexpr Duration kProblemLasts = std::chrono::seconds{30};
 
 }  // namespace
 
@@ -86,6 +88,9 @@ PoolStats Pool::ownStats() const {
   stats.cacheHits = host_->cacheHits.load(std::memory_order_relaxed);
   stats.cacheMisses = host_->cacheMisses.load(std::memory_order_relaxed);
   stats.cancelsRefused = host_->cancelsRefused();
+  stats.statementErrors = host_->statements.errors;
+  if (const auto& failure = backOff_.failure(); failure && now - failure->triedAt < kProblemLasts)
+    stats.connectProblem = failure->message;
   stats.waitTime = waitTime_.read();
   stats.connectTime = connectTime_.read();
   stats.queryTime = host_->queryTime.read();

@@ -207,7 +207,9 @@ std::shared_ptr<Session> Pool::openSession(Slot& slot, TimePoint started) {
   SlotWaiter waiter{slot, after(started, settings_.connectTimeout), host_->runtime().stopping()};
   try {
     for (const auto& filter : host_->filters) filter->beforeConnect(host_->nodeName);
-    return std::make_shared<Session>(host_, connector_->connect(waiter), waiter);
+    auto session = std::make_shared<Session>(host_, connector_->connect(waiter), waiter);
+    session->recorder().findBorrowerIn(slot.where);
+    return session;
   } catch (const Error&) {
     if (!waiter.gaveUp()) throw;
   }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <source_location>
 #include <span>
 #include <stop_token>
+#include <string_view>
 
 #include "hads/driver.hpp"
 #include "platform/clock.hpp"
@@ -36,6 +38,8 @@ struct Progress {
   bool committedEarly = false;
   /// `copyIn` has begun to read a single-pass range. Another run would miss the rows that it took.
   bool usedUpInput = false;
+  /// A copy of the last statement or list has gone to another node.
+  bool hedged = false;
 };
 
 /// The attempt that a connection is lent to, as the session sees it. It lives on the stack of the
@@ -70,6 +74,13 @@ class CallScope {
   TraceParent trace;
   /// The session keeps it up to date.
   Progress progress;
+  /// Why the work went to this node, for `hads statements`. A static text.
+  std::string_view whyHere;
+
+  /// The line of code behind its statement of that number, from zero. None for the borrower's.
+  virtual std::source_location lineOf(std::size_t /*step*/) const noexcept { return {}; }
+  /// Asked as that statement ends.
+  virtual bool wasHedged(std::size_t /*step*/) const noexcept { return progress.hedged; }
 
   /// Asked every 10 ms or so while a statement waits on a silent socket.
   virtual Advice advise(TimePoint /*now*/) noexcept { return Advice::keepWaiting; }

@@ -43,6 +43,13 @@ bool isLimit(const std::exception_ptr& error) noexcept {
   return isA<Timeout>(error) || isA<Cancelled>(error);
 }
 
+/// Those that were answered, and the one that failed, less any that will run again.
+std::size_t stepsThatRan(const Exchange& whole, bool refusedOne,
+                         const std::exception_ptr& verdict) noexcept {
+  if (refusedOne || verdict) return 0;
+  return whole.answered + (whole.separates ? 0 : 1);
+}
+
 [[noreturn]] void throwWithIndex(const SqlError& error, std::size_t failed, std::size_t count) {
   SqlError::Details details = error.details();
   details.statement = failed;
@@ -180,6 +187,7 @@ void StatementRunner::commit(std::optional<Transactions::Id> level, CommitPositi
   }
   link_.startClock();
   try {
+    const StatementRecorder::Commit shown{recorder_};
     transactions_.commit(level, position);
   } catch (const SqlError& error) {
     // MySQL refuses the COMMIT if it turned read-only during the transaction.
@@ -254,6 +262,7 @@ bool StatementRunner::sendTogether(Exchange& asked) {
       checks ? checkedOutcome(*prelude.check, whole, error) : nullptr;
   if (verdict) error = verdict;
   begin.end(whole.begun ? nullptr : error);
+  recorder_.countOnly(stepsThatRan(whole, refusedOne, verdict));
   finishAll(whole, sending.executions, error);
   sending.commit.end(error);
 

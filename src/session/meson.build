@@ -16,6 +16,8 @@ hads_sources += files(
   'socket_watchdog.cpp',
   'statement_cache.cpp',
   'statement_filters.cpp',
+  'statement_monitor.cpp',
+  'statement_recorder.cpp',
   'statement_runner.cpp',
   'statement_streams.cpp',
   'transactions.cpp',

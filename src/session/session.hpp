@@ -96,6 +96,7 @@ class Session {
   /// The borrower's own, so `revoke` leaves them alone.
   CallLimits& limits() noexcept { return link_.limits(); }
   const std::shared_ptr<SessionRef>& ref();
+  StatementRecorder& recorder() noexcept { return statements_.recorder(); }
   const SessionHost& host() const noexcept { return *host_; }
   void setBorrowersLine(const std::atomic<std::source_location>& line) noexcept {
     link_.borrowedAt = &line;

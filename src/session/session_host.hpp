@@ -15,6 +15,7 @@
 #include "platform/clock.hpp"
 #include "session/abandoned_commit.hpp"
 #include "session/server_progress.hpp"
+#include "session/statement_monitor.hpp"
 #include "session/traffic_observer.hpp"
 
 namespace hads::detail {
@@ -40,6 +41,7 @@ class SessionHost {
   LiveHistogram queryTime;
   std::atomic<std::uint64_t> cacheHits{0};
   std::atomic<std::uint64_t> cacheMisses{0};
+  StatementMonitor statements;
 
   /// False if it has an observer already.
   bool attach(const std::shared_ptr<TrafficObserver>& observer) {

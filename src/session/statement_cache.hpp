@@ -13,6 +13,8 @@
 
 namespace hads::detail {
 
+struct StatementTally;
+
 /// All that a session knows about one SQL text.
 struct CachedStatement {
   std::string sql;
@@ -25,6 +27,8 @@ struct CachedStatement {
   std::unique_ptr<DriverStatement> prepared{};
   /// Made when it is first reported.
   std::string redacted{};
+  /// Found when it first runs with the node's `StatementMonitor` on.
+  std::shared_ptr<StatementTally> tally{};
 };
 
 /// The most recently used statements of one session.

@@ -188,6 +188,7 @@ void StatementRunner::noteReset() noexcept {
 
 void StatementRunner::dropStatements() noexcept {
   streamed_.reset();
+  recorder_.endLoan();
   cache_.clear();
 }
 
@@ -239,12 +240,14 @@ StatementRunner::Execution StatementRunner::announce(CachedStatement& statement)
     scope->progress.lastStatement = 0;
     scope->progress.awaitsFirstRows = false;
     scope->progress.lastStarted = started;
+    scope->progress.hedged = false;
   }
   Execution execution{statement, started};
   if (const TraceParent parent = link_.traceParent(); parent.tracer != nullptr) [[unlikely]] {
     execution.trace = std::make_shared<Trace>(
         parent, SpanInfo{SpanKind::statement, host_.nodeName, infoOf(statement).redactedSql});
   }
+  recorder_.start(statement, scope != nullptr ? scope->progress.statements - 1 : 0, started);
   return execution;
 }
 
@@ -348,6 +351,7 @@ void StatementRunner::finish(const Execution& execution, const std::exception_pt
   CachedStatement& statement = execution.statement;
   const Duration elapsed = Clock::now() - execution.started;
   host_.queryTime.add(elapsed);
+  recorder_.end(elapsed, error != nullptr);
   if (CallScope* const scope = link_.limits().scope) scope->progress.awaitsFirstRows = false;
   if (execution.trace) execution.trace->end(error, execution.rows);
   if (execution.key != 0) reportToNode(execution, elapsed, error);

@@ -18,6 +18,7 @@
 #include "session/lists.hpp"
 #include "session/prelude.hpp"
 #include "session/statement_cache.hpp"
+#include "session/statement_recorder.hpp"
 #include "session/transactions.hpp"
 
 namespace hads::detail {
@@ -94,7 +95,9 @@ class StatementRunner {
     preludeFailure_ = nullptr;
     streamId_ = 0;
     askedReadOnly_ = calledFunction_ = false;
+    recorder_.endLoan();
   }
+  StatementRecorder& recorder() noexcept { return recorder_; }
   /// Destroys the driver's statements, which must go before its connection does.
   void dropStatements() noexcept;
 
@@ -192,6 +195,7 @@ class StatementRunner {
   StatementCache cache_;
   GeneratedKeys keys_;
   InitTables initTables_;
+  StatementRecorder recorder_{host_, link_};
 
   /// The query that the driver has more rows of.
   std::optional<Execution> streamed_;

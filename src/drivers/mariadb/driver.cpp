@@ -7,6 +7,7 @@
 #include "drivers/built_in.hpp"
 #include "drivers/mariadb/channel.hpp"
 #include "drivers/mariadb/hidden_watch.hpp"
+#include "drivers/mariadb/inspector.hpp"
 #include "drivers/mariadb/internals.hpp"
 #include "drivers/mariadb/native.hpp"
 #include "drivers/mariadb/other_sessions.hpp"
@@ -297,6 +298,8 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
     return askActivity(channel_, *name);
   }
 
+  Inspection* inspection() noexcept override { return &inspector_; }
+
  private:
   /// Makes the session as new, for a borrower who has at most begun a transaction.
   void renew() {
@@ -332,6 +335,7 @@ class MariadbConnection final : public DriverConnection, public NativeSupport {
   std::span<const std::string> initSql_;
   /// Of the last `begin`.
   TransactionOptions begun_;
+  Inspector inspector_{channel_, facts_, !options_->password.empty()};
 };
 
 class MariadbDriver final : public Driver {

@@ -12,6 +12,7 @@
 #include "drivers/postgresql/copy.hpp"
 #include "drivers/postgresql/errors.hpp"
 #include "drivers/postgresql/inquiry.hpp"
+#include "drivers/postgresql/inspector.hpp"
 #include "drivers/postgresql/native.hpp"
 #include "drivers/postgresql/notifications.hpp"
 #include "drivers/postgresql/pipeline.hpp"
@@ -63,6 +64,7 @@ class PostgresConnection final : public DriverConnection,
   Notifying* notifying() noexcept override { return this; }
   NativeAccess* nativeAccess() noexcept override { return this; }
   SessionKeeping* sessionKeeping() noexcept override { return &backend_.keeper; }
+  Inspection* inspection() noexcept override { return &inspector_; }
 
   std::unique_ptr<DriverStatement> prepare(std::string sql, std::size_t parameters, bool reusable,
                                            Waiter&) override {
@@ -373,6 +375,7 @@ class PostgresConnection final : public DriverConnection,
   std::shared_ptr<const BackendAddress> address_;
   bool keepsState_;
   bool alwaysReadOnly_;
+  Inspector inspector_{backend_, *this};
 };
 
 }  // namespace
