@@ -13,6 +13,8 @@ control::Reply askApplication(const control::Target& target, const control::Requ
   if (code == "unknownNode") throw UsageError{message + "\n`hads status` lists the nodes."};
   if (code == "lastNode")
     throw Error{message + "\nResume or add another node first, or repeat this with --force."};
+  if (code == "unknownCommand")
+    throw Error{"the application has an older hads, which lacks this command"};
   throw Error{"the application refused: " + message};
 }
 

@@ -25,6 +25,8 @@ struct DatabaseArguments {
   bool json = false;
   /// For `check`.
   bool requirePrimary = false;
+  bool strict = false;
+  int processes = 1;
 
   std::string sql;
   std::vector<std::string> parameters;
@@ -61,6 +63,9 @@ struct ControlArguments {
   /// For `status`.
   bool requirePrimary = false;
 
+  /// For `statements`: the most entries in each of its two tables.
+  std::size_t limit = 20;
+
   /// For `top` and `events`.
   bool once = false;
   Duration interval = std::chrono::seconds{1};
@@ -73,11 +78,13 @@ struct ControlArguments {
 };
 
 int runStatus(const ControlArguments& arguments);
+int runStatements(const ControlArguments& arguments);
 int runTop(const ControlArguments& arguments);
 int runEvents(const ControlArguments& arguments);
 int runMetrics(const ControlArguments& arguments);
 int runDrain(const ControlArguments& arguments);
 int runResume(const ControlArguments& arguments);
 int runKeygen(const std::string& path, bool json);
+int runVersion(bool json);
 
 }  // namespace hads::cli

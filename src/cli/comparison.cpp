@@ -29,7 +29,10 @@ void mergeInto(NodeStatus& sum, const NodeStatus& node) {
     sum.lastError = node.lastError;
     sum.lastErrorAge = node.lastErrorAge;
   }
+  if (sum.whyCommitsStall.empty()) sum.whyCommitsStall = node.whyCommitsStall;
+  if (sum.whyNotReplicating.empty()) sum.whyNotReplicating = node.whyNotReplicating;
   PoolStats& pool = sum.pool;
+  if (pool.connectProblem.empty()) pool.connectProblem = node.pool.connectProblem;
   pool.maxActive += node.pool.maxActive;
   pool.active += node.pool.active;
   pool.idle += node.pool.idle;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/ascii.hpp"
+#include "cli/output.hpp"
 
 namespace hads::cli {
 
@@ -14,6 +15,26 @@ Config readConfig(const DatabaseArguments& arguments) {
       file.starts_with("sqlite:"))
     throw ConfigError{"-c takes a file, not a URL; give that with --url"};
   return Config::fromFile(file);
+}
+
+Config forVisit(Config config) {
+  config.control = {};
+  config.hooks.log = nullptr;
+  return config;
+}
+
+std::vector<Event> showNotices(const HighAvailableDataSource& source, Severity least) {
+  std::vector<Event> notices = source.events();
+  std::erase_if(notices, [least](const Event& event) {
+    return event.kind != EventKind::configuration || event.severity < least;
+  });
+  for (const Event& notice : notices) {
+    const bool named = notice.message.find(notice.node) != std::string::npos;
+    complain(toString(notice.severity),
+             notice.severity == Severity::error ? Style::bad : Style::warning,
+             named ? notice.message : notice.node + ": " + notice.message);
+  }
+  return notices;
 }
 
 void checkTarget(HighAvailableDataSource& source, const DatabaseArguments& arguments) {

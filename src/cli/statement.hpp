@@ -15,6 +15,10 @@ struct Answer {
 
 /// Reads the file of `-c`. Throws `ConfigError`.
 Config readConfig(const DatabaseArguments& arguments);
+/// Leaves out the control endpoint, which the running application holds, and the log.
+Config forVisit(Config config);
+/// Prints what the data source had to say about its configuration, and returns it.
+std::vector<Event> showNotices(const HighAvailableDataSource& source, Severity least);
 
 /// Throws `UsageError` if there are several clusters and the arguments do not settle on one.
 void checkTarget(HighAvailableDataSource& source, const DatabaseArguments& arguments);

@@ -30,25 +30,57 @@ std::string agoText(Duration age) {
   return age >= 1s ? fmt::format(" ({} s ago)", age / 1s) : " (just now)";
 }
 
+/// The faults that can leave a node up.
+std::string hiddenFaultsText(const NodeStatus& node) {
+  const PoolStats& pool = node.pool;
+  std::string text;
+  if (!node.whyCommitsStall.empty())
+    text += noteLine(node, Style::bad, "cannot commit", node.whyCommitsStall);
+  if (!node.whyNotReplicating.empty())
+    text += noteLine(node, Style::warning, "is not replicating", node.whyNotReplicating);
+  if (node.state != NodeState::up) return text;
+  if (!pool.connectProblem.empty())
+    text += noteLine(node, Style::warning, "refused a further connection", pool.connectProblem);
+  if (pool.waiting > 0 && pool.active >= pool.maxActive) {
+    text += noteLine(node, Style::warning, "has a full pool",
+                     "borrows wait; `hads statements` shows what its connections are doing");
+  }
+  return text;
+}
+
 bool namesClusters(const Status& status) {
   return !std::ranges::all_of(status.clusters, &std::string::empty, &ClusterStatus::name);
 }
 
+/// One of a cluster's `primary` nodes whose commits are stalled. Null if there is none.
+const NodeStatus* stalledNode(const Status& status, const std::string& primary) {
+  const std::string writers = ", " + primary + ", ";
+  for (const NodeStatus& node : status.nodes) {
+    if (node.listed && !node.whyCommitsStall.empty() &&
+        writers.find(", " + node.name + ", ") != std::string::npos)
+      return &node;
+  }
+  return nullptr;
+}
+
 /// `where` is empty, or names the cluster.
-std::string primaryLine(std::string_view where, const std::string& primary,
+std::string primaryLine(const Status& status, std::string_view where, const std::string& primary,
                         const std::string& whyNone) {
   if (primary.empty())
     return fmt::format("No node takes writes{}: {}\n", where, paragraph(whyNone));
-  return fmt::format("Writes{} go to {}.\n", where, styled(primary));
+  return fmt::format(
+      "Writes{} go to {}{}.\n", where, styled(primary),
+      stalledNode(status, primary) != nullptr ? styled(", and hang there", Style::bad) : "");
 }
 
 std::string primariesText(const Status& status) {
-  if (status.clusters.size() <= 1) return primaryLine("", status.primary, status.whyNoPrimary);
+  if (status.clusters.size() <= 1)
+    return primaryLine(status, "", status.primary, status.whyNoPrimary);
   std::string text;
   for (const ClusterStatus& cluster : status.clusters) {
-    text +=
-        primaryLine(cluster.name.empty() ? " outside the clusters" : " in " + styled(cluster.name),
-                    cluster.primary, cluster.whyNoPrimary);
+    text += primaryLine(
+        status, cluster.name.empty() ? " outside the clusters" : " in " + styled(cluster.name),
+        cluster.primary, cluster.whyNoPrimary);
   }
   return text;
 }
@@ -115,6 +147,7 @@ std::string reasonsText(const Status& status) {
                        node.lastError + agoText(node.lastErrorAge.value_or(Duration{})));
     if (node.state == NodeState::up && node.role == Role::replica && !node.whyNoLag.empty())
       text += noteLine(node, Style::dim, "has an unknown lag", node.whyNoLag);
+    text += hiddenFaultsText(node);
   }
   return text.empty() ? text : '\n' + text;
 }
@@ -153,6 +186,12 @@ std::vector<ClusterStatus> clustersOf(const Status& status) {
 bool complainOfMissingPrimaries(const Status& status, const std::string& endpoint) {
   bool missing = false;
   for (const ClusterStatus& cluster : clustersOf(status)) {
+    if (const NodeStatus* const stalled = stalledNode(status, cluster.primary)) {
+      missing = true;
+      complain("error", Style::bad,
+               namingEndpoint(endpoint, fmt::format("writes hang on {}: {}", stalled->name,
+                                                    stalled->whyCommitsStall)));
+    }
     if (!cluster.primary.empty()) continue;
     missing = true;
     const std::string where = cluster.name.empty() ? "" : " in " + cluster.name;

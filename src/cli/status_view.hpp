@@ -28,8 +28,8 @@ std::string summaryText(const Status& status, bool counts);
 
 /// Never empty: an application without nodes reports no clusters.
 std::vector<ClusterStatus> clustersOf(const Status& status);
-/// Prints an error for each cluster in which no node takes writes, and says whether there was one.
-/// `endpoint` may be empty.
+/// Prints an error for each cluster in which no node takes writes or commits are stalled, and says
+/// whether there was one. `endpoint` may be empty.
 bool complainOfMissingPrimaries(const Status& status, const std::string& endpoint);
 
 /// The message, after the endpoint unless it names that already.

@@ -10,6 +10,7 @@
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
 #include "cli/comparison.hpp"
+#include "cli/statement_rates.hpp"
 #include "cli/status_view.hpp"
 #include "cli/survey_view.hpp"
 #include "cli/terminal.hpp"
@@ -106,17 +107,24 @@ class TrafficHistory {
   std::map<std::string, Series> series_;
 };
 
-std::string trafficText(const Status& status, const TrafficHistory& history, std::size_t columns) {
+std::string trafficText(const Status& status, const TrafficHistory& history,
+                        const StatementRates& rates, std::size_t columns) {
   const auto build = [&](std::size_t graphLength) {
     const double peak = history.peak(graphLength);
-    Table table{
-        nodeHeadings(status, {{"IN USE", true}, {"WAITING", true}, {"BORROWS/S", true}, {""}})};
-    for (const NodeStatus& node : status.nodes)
-      table.add(nodeCells(status, node,
-                          {usageCell(node.pool),
-                           {std::to_string(node.pool.waiting)},
-                           history.rate(node),
-                           history.graph(node, graphLength, peak)}));
+    Table table{nodeHeadings(status, {{"IN USE", true},
+                                      {"WAITING", true},
+                                      {"MEAN", true},
+                                      {"P99", true},
+                                      {"ERRORS/S", true},
+                                      {"BORROWS/S", true},
+                                      {""}})};
+    for (const NodeStatus& node : status.nodes) {
+      std::vector<Cell> cells{usageCell(node.pool), {std::to_string(node.pool.waiting)}};
+      for (Cell& cell : rates.cells(node)) cells.push_back(std::move(cell));
+      cells.push_back(history.rate(node));
+      cells.push_back(history.graph(node, graphLength, peak));
+      table.add(nodeCells(status, node, cells));
+    }
     return table;
   };
   const std::size_t room = columns - std::min(columns, build(0).width());
@@ -138,16 +146,18 @@ class TopView {
       survey_ = {.instances = {{.status = fetchStatus(onlyTarget(arguments_))}}};
     }
     history_.add(survey_.instances);
+    rates_.add(survey_.instances);
   }
 
   std::string frame() const {
     if (poller_ && arguments_.json) return surveyJson(survey_);
     const std::size_t columns = FullScreen::columns();
     if (poller_)
-      return surveyText(survey_, trafficText(combinedStatus(survey_.instances), history_, columns));
+      return surveyText(survey_,
+                        trafficText(combinedStatus(survey_.instances), history_, rates_, columns));
     const Status status = survey_.instances.front().status.value_or(Status{});
     if (arguments_.json) return detail::control::encode(status) + '\n';
-    return trafficText(status, history_, columns) + summaryText(status, true);
+    return trafficText(status, history_, rates_, columns) + summaryText(status, true);
   }
 
  private:
@@ -155,6 +165,7 @@ class TopView {
   std::optional<StatusPoller> poller_;
   Survey survey_;
   TrafficHistory history_;
+  StatementRates rates_;
 };
 
 }  // namespace

@@ -4,49 +4,14 @@
 #include <cmath>
 #include <future>
 
-#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
+#include "cli/output.hpp"
 #include "cli/statement.hpp"
-#include "cli/status_view.hpp"
 #include "cli/terminal.hpp"
-#include "control/control_channel.hpp"
 
 namespace hads::cli {
 namespace {
-
-/// Leaves out the control endpoint, which the running application holds, and the log.
-Config forVisit(Config config) {
-  config.control = {};
-  config.hooks.log = nullptr;
-  return config;
-}
-
-/// Prints what the data source had to say about its configuration, and returns it.
-std::vector<Event> showNotices(const HighAvailableDataSource& source, Severity least) {
-  std::vector<Event> notices = source.events();
-  std::erase_if(notices, [least](const Event& event) {
-    return event.kind != EventKind::configuration || event.severity < least;
-  });
-  for (const Event& notice : notices) {
-    const bool named = notice.message.find(notice.node) != std::string::npos;
-    complain(toString(notice.severity),
-             notice.severity == Severity::error ? Style::bad : Style::warning,
-             named ? notice.message : notice.node + ": " + notice.message);
-  }
-  return notices;
-}
-
-void printCheck(const Status& status, std::size_t up) {
-  Table table{nodeHeadings(status, {{"URL"}})};
-  for (const NodeStatus& node : status.nodes)
-    table.add(nodeCells(status, node, {{node.url, Style::dim}}));
-  const std::size_t all = status.nodes.size();
-  print(table.text() + reasonsText(status) + (up > 0 ? summaryText(status, false) : "\n") +
-        styled(fmt::format("{} of {} up.", up, counted(all, "node")),
-               up == all ? Style::good : Style::bad) +
-        '\n');
-}
 
 bool isNumber(const Value& value) {
   return value.type() == Type::integer || value.type() == Type::real ||
@@ -135,41 +100,6 @@ Answer runUntilInterrupted(HighAvailableDataSource& source, const DatabaseArgume
 }
 
 }  // namespace
-
-int runCheck(const DatabaseArguments& arguments) {
-  Config config = readConfig(arguments);
-  if (!config.control.endpoint.empty()) detail::checkControlConfig(config.control);
-  const Duration limit =
-      arguments.timeout.value_or(config.health.downAfter + std::chrono::seconds{1});
-  HighAvailableDataSource source{forVisit(std::move(config))};
-  source.awaitProbes(limit);
-
-  const Status status = source.status();
-  const std::vector<Event> notices = showNotices(source, Severity::info);
-  const auto up =
-      static_cast<std::size_t>(std::ranges::count(status.nodes, NodeState::up, &NodeStatus::state));
-  if (arguments.json) {
-    std::vector<Json> messages;
-    messages.reserve(notices.size());
-    for (const Event& notice : notices) messages.emplace_back(notice.message);
-    print(Json::parse(detail::control::encode(status))
-              .with("warnings", Json::array(messages))
-              .line());
-  } else if (!status.nodes.empty()) {
-    printCheck(status, up);
-  }
-
-  if (status.nodes.empty()) {
-    complain("error", Style::bad,
-             fmt::format("no node was listed within {}; check the source of the nodes, or give a "
-                         "longer --timeout",
-                         detail::describe(limit)));
-    return kFailed;
-  }
-  if (std::ranges::count(notices, Severity::error, &Event::severity) > 0) return kBadUsage;
-  if (arguments.requirePrimary && complainOfMissingPrimaries(status, {})) return kFailed;
-  return up == status.nodes.size() ? kSucceeded : kFailed;
-}
 
 int runQuery(const DatabaseArguments& arguments) {
   const Interrupt interrupt;
