@@ -1,4 +1,5 @@
 install_subdir('../include/hads', install_dir: get_option('includedir'))
+install_data('hads-alerts.yml', install_dir: get_option('datadir') / 'hads')
 
 import('pkgconfig').generate(
   hads_library,
