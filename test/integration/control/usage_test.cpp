@@ -11,8 +11,8 @@ namespace {
 TEST_CASE("the help lists every command, and each has examples and --json") {
   const RunResult overview = command({"--help"});
   CHECK(overview.exitCode == 0);
-  for (const std::string name : {"check", "query", "load", "register", "status", "top", "events",
-                                 "metrics", "drain", "resume", "keygen"}) {
+  for (const std::string name : {"check", "query", "load", "register", "status", "statements",
+                                 "top", "events", "metrics", "drain", "resume", "keygen"}) {
     checkSays(overview.out, "\n  " + name + " ");
     const RunResult help = command({name, "--help"});
     CHECK(help.exitCode == 0);
