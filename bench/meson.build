@@ -33,6 +33,7 @@ executable(
   'async_bench',
   'async/coroutines.cpp',
   'async/main.cpp',
+  'async/monitoring.cpp',
   'async/pgbench.cpp',
   'speed/raw_clients.cpp',
   dependencies: bench_deps,

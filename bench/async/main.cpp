@@ -1,4 +1,5 @@
-// Runs the section `trips`, `async` or `tpcb`: statements as values, and asynchronous calls.
+// Runs the section `trips`, `async`, `monitor` or `tpcb`: statements as values, and asynchronous
+// calls.
 
 #include <fmt/format.h>
 #include <malloc.h>
@@ -8,6 +9,7 @@
 #include <map>
 
 #include "async/coroutines.hpp"
+#include "async/monitoring.hpp"
 #include "async/pgbench.hpp"
 #include "common/report.hpp"
 #include "common/setup.hpp"
@@ -243,8 +245,10 @@ void tpcb() {
 int main(int argc, char** argv) try {
   using namespace hads::bench;
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  const std::map<std::string, void (*)()> sections{
-      {"trips", roundTrips}, {"async", asynchronousReads}, {"tpcb", tpcb}};
+  const std::map<std::string, void (*)()> sections{{"trips", roundTrips},
+                                                   {"async", asynchronousReads},
+                                                   {"monitor", monitoredReads},
+                                                   {"tpcb", tpcb}};
   require(argc == 2 && sections.contains(argv[1]), "the name of a section");
   sections.at(argv[1])();
 } catch (const std::exception& error) {
