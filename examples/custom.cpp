@@ -50,6 +50,7 @@ int main(int argc, char** argv) try {
   hads::Config config;
   config.listener = std::make_shared<ListListener>(std::vector<std::string>{argv + 1, argv + argc});
   config.selector = std::make_shared<RoundRobin>();
+  config.borrowFrom = hads::BorrowFrom::any;
   hads::HighAvailableDataSource db{config};
   db.awaitProbes(std::chrono::seconds{10});
   // A borrow passes over a node that is still connecting, so open a connection to each first.

@@ -77,6 +77,15 @@ class ReadGroup final : public Group {
       leave(member, {.error = std::make_exception_ptr(ConnectionLost{"it is behind", name}),
                      .behind = true});
     }
+    if (check) sendBackEnded(Clock::now());
+  }
+
+  void sendBackEnded(TimePoint now) noexcept {
+    for (Member& member : members) {
+      const Call& call = member.call->call;
+      if (!member.left && (now >= call.limit || call.options.stop.stop_requested()))
+        sendBack(member, true);
+    }
   }
 
   bool wasHedged(std::size_t step) const noexcept override {
@@ -92,10 +101,9 @@ class ReadGroup final : public Group {
                   .mayHedge = true};
     adviseAt = std::min(now + kLookGap, wait.waited >= lateAfter ? kNever : started + lateAfter);
     const bool copies = decideLate(wait) == Late::copy;
+    sendBackEnded(now);
     for (Member& member : members) {
-      const Call& call = member.call->call;
-      const bool ended = now >= call.limit || call.options.stop.stop_requested();
-      if (!member.left && (ended || (copies && mayHedge(member)))) sendBack(member, true);
+      if (!member.left && copies && mayHedge(member)) sendBack(member, true);
       if (member.isHedged && member.call->completed) noteWin(member);
     }
     // Its reads can wait in their lane for a node that answers.

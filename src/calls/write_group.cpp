@@ -55,7 +55,7 @@ class WriteGroup final : public Group {
     for (const Member& member : std::span{members}.first(exchange.answered)) {
       if (!member.left && !deposed) lines.push_back(member.call->call.where);
     }
-    if (exchange.answered > 0) node->committed({position, lines});
+    if (exchange.answered > 0) node->committed({position, lines, nullptr, started});
     if (unknown) node->committed({});
   }
 

@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 #include "cluster/marks.hpp"
 #include "runtime/runtime.hpp"
@@ -21,7 +21,8 @@ std::string describeLoss(const std::vector<std::source_location>& lost) {
     ++counts[fmt::format("{}:{}", where.file_name(), where.line())];
   std::vector<std::pair<std::string, std::size_t>> lines{counts.begin(), counts.end()};
   std::ranges::sort(lines, [](const auto& one, const auto& other) {
- return std::tie(other.second, one.first) < std::tie(one.second, other.first); });
+    return std::tie(other.second, one.first) < std::tie(one.second, other.first);
+  });
   std::string text = fmt::format("a failover lost {} acknowledged {}, which this primary lacks",
                                  lost.size(), lost.size() == 1 ? "write" : "writes");
   for (std::size_t i = 0; i < std::min(lines.size(), kMostLines); ++i)
@@ -55,14 +56,19 @@ void Marks::judgeWrites(const Evidence& primary, const std::string& name, std::u
   // Beside other primaries, what this one lacks may be safe with one of them.
   const bool counts = judgedIn.losesWrites || !primary.server.syncGroup.empty();
   bool lacks = false;
+  bool isProven = false;
+  TimePoint firstLacking = kNever;
   for (const Mark& mark : doubtful) {
     // A write without a position shares the fate of the one before it.
     if (mark.positions && !position.empty()) {
       lacks = std::ranges::any_of(*mark.positions, [&](const std::string& wanted) {
         return primary.driver.compare(position, wanted) >= Reach::behind;
       });
+      if (lacks) firstLacking = std::min(firstLacking, mark.placedAt);
     }
-    if (lacks && counts && mark.term != 0 && mark.acknowledged) lost.push_back(*mark.acknowledged);
+    if (!lacks || !counts || mark.term == 0 || !mark.acknowledged) continue;
+    lost.push_back(*mark.acknowledged);
+    isProven = isProven || firstLacking <= mark.sentAt;
   }
 
   lock.lock();
@@ -75,7 +81,7 @@ void Marks::judgeWrites(const Evidence& primary, const std::string& name, std::u
   cuts_.clear();
   lock.unlock();
   if (judgedIn.hasCopies) readIndex_.askSoon();
-  if (lost.empty()) return;
+  if (!isProven) return;
   freshness_->lostWrites += lost.size();
   runtime_->raise(Severity::error, EventKind::writesLost, name, describeLoss(lost));
 }

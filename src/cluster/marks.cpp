@@ -53,8 +53,10 @@ std::uint64_t Marks::term() const {
 
 // Writes
 
-void Marks::add(const CommitReport& commit, bool onPrimary) {
+void Marks::add(const CommitReport& commit, bool onPrimary, bool asynchronous) {
   Mark mark{.at = Clock::now()};
+  mark.placedAt = mark.at;
+  if (!commit.isExact && !asynchronous) mark.sentAt = commit.sentAt;
   if (!commit.position.empty())
     mark.positions = std::make_shared<std::vector<std::string>>(1, commit.position);
   std::unique_lock lock{mutex_};
@@ -89,7 +91,9 @@ void Marks::addCut(Ticket ticket, std::uint64_t term, std::vector<std::string> p
   if (term != circumstances_.term) return;
   for (auto mark = firstAfter(marks_, cuts_.empty() ? 0 : cuts_.back().ticket);
        mark != marks_.end() && mark->ticket < ticket; ++mark) {
-    if (!mark->positions) mark->positions = cut.positions;
+    if (mark->positions) continue;
+    mark->positions = cut.positions;
+    mark->placedAt = cut.at;
   }
   if (cuts_.size() == kMostCuts) cuts_.pop_front();
   cuts_.push_back(cut);

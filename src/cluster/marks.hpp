@@ -83,7 +83,8 @@ class Marks : public std::enable_shared_from_this<Marks> {
   void setCircumstances(Circumstances circumstances);
   std::uint64_t term() const;
 
-  void add(const CommitReport& commit, bool onPrimary);
+  /// `asynchronous`: the commit is known to have waited for no replica.
+  void add(const CommitReport& commit, bool onPrimary, bool asynchronous);
   /// The primaries of that term gave `positions` after `ticket` was drawn.
   void addCut(Ticket ticket, std::uint64_t term, std::vector<std::string> positions);
 
@@ -121,6 +122,11 @@ class Marks : public std::enable_shared_from_this<Marks> {
     std::uint64_t term = 0;
     /// Nothing unless the application has been told that the write succeeded.
     std::optional<std::source_location> acknowledged{};
+    /// When `positions` became known.
+    TimePoint placedAt{};
+    /// A replica may have confirmed the write, and yet lack what followed it up to `positions`. So
+    /// only the lack of a position that was known by this time proves its loss.
+    TimePoint sentAt = kNever;
   };
 
   static bool reaches(const Driver& driver, const std::string& position, const Positions& wanted);

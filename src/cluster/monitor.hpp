@@ -62,6 +62,7 @@ class Monitor : public std::enable_shared_from_this<Monitor> {
   /// Whether, from `when` on, a probe has failed or has found the server restarted.
   bool crashedSince(TimePoint when) const;
   ReplicationWatch::Faults replicationFaults() const { return replication_.faults(); }
+  bool commitsWaitForNoReplica() const noexcept { return replication_.waitsForNoReplica(); }
 
  private:
   struct Link {

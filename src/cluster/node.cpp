@@ -59,10 +59,10 @@ void Node::committed(const CommitReport& report) noexcept {
   const auto marks = this->marks();
   if (!marks) return;
   if (!pool_->host().isReplica) [[likely]] {
-    marks->add(report, !replacedAsPrimary);
+    marks->add(report, !replacedAsPrimary, monitor_->commitsWaitForNoReplica());
   } else if (marks->term() != 0) {
     // Most likely nothing was written. But it may have been promoted a moment ago.
-    marks->add({}, false);
+    marks->add({}, false, false);
   }
 }
 

@@ -34,6 +34,7 @@ void ReplicationWatch::look(DriverConnection& link, const ServerStatus& server, 
     if (server.writable) {
       waits = inspection.commitWaits(waiter);
       found.whyCommitsStall = whyCommitsStall(last_, waits);
+      waitsForNoReplica_ = waits.setting.empty();
     } else {
       found.whyNotReplicating = inspection.whyNotReplicating(server, waiter);
     }

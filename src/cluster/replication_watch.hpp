@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -28,6 +29,8 @@ class ReplicationWatch {
 
   /// From any thread.
   Faults faults() const;
+  /// The server has been seen to be a primary whose replication is asynchronous.
+  bool waitsForNoReplica() const noexcept { return waitsForNoReplica_; }
 
  private:
   void publish(const Faults& found, bool writable);
@@ -36,6 +39,7 @@ class ReplicationWatch {
   const std::string node_;
   TimePoint due_;
   CommitWaits last_;
+  std::atomic<bool> waitsForNoReplica_{false};
 
   mutable std::mutex mutex_;
   Faults faults_;

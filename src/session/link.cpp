@@ -62,7 +62,8 @@ void Link::reportPossibleCommit() noexcept {
 
 void Link::noteCommit(Commit commit) noexcept {
   if (limits_.scope == nullptr && tellEnclosingWork != nullptr) tellEnclosingWork();
-  CommitReport report{.position = std::exchange(commitPosition_, {}), .server = progress.get()};
+  CommitReport report{
+      .position = std::exchange(commitPosition_, {}), .server = progress.get(), .sentAt = started_};
   // A group of writes reports them itself, each with its own line.
   const bool inGroup = limits_.scope != nullptr && limits_.scope->kind == CallScope::Kind::group;
   if (!host_.reportsCommits || inGroup) return;
@@ -70,8 +71,10 @@ void Link::noteCommit(Commit commit) noexcept {
       borrowedAt != nullptr ? borrowedAt->load() : std::source_location{};
   if (commit != Commit::possible) report.acknowledged = {&where, 1};
   try {
-    if (commit == Commit::done && report.position.empty())
+    if (commit == Commit::done && report.position.empty()) {
       report.position = driver_->reportedCommit();
+      report.isExact = !report.position.empty();
+    }
   } catch (...) {
     // The primary will be asked for a position.
     report.position.clear();

@@ -38,6 +38,10 @@ struct CommitReport {
   std::span<const std::source_location> acknowledged{};
   /// Of the server that made it. It may be null.
   ServerProgress* server = nullptr;
+  /// It was sent no earlier than this.
+  TimePoint sentAt{};
+  /// `position` is that of the commit itself, and not the end of the log a moment later.
+  bool isExact = false;
 };
 
 /// Whoever judges a node's health from its traffic. Called from any thread, under no lock. This

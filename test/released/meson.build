@@ -41,7 +41,12 @@ foreach name : [
   endif
   program_sources = []
   foreach file : program_files
-    program_sources += fs.copyfile('programs' / file + '.txt', fs.name(file))
+    program_sources += custom_target(
+      input: ['upgrade.sed', 'programs' / file + '.txt'],
+      output: fs.name(file),
+      command: [find_program('sed'), '-f', '@INPUT@'],
+      capture: true,
+    )
   endforeach
   program = executable(
     'released_' + name,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "hads/config.hpp"
 #include "support/contains.hpp"
 
 namespace hads::test::sim {
@@ -11,6 +12,8 @@ namespace {
 
 /// After its deadline, a call may wait 100 ms for a cancel and 500 ms for a rollback.
 constexpr nanoseconds kLongestWindDown = milliseconds{650};
+/// Until a primary has been silent for this long, a read must not do without it.
+constexpr nanoseconds kSuspectAfter = HealthConfig{}.suspectAfter;
 /// hads looks at a clock that ticks once in a millisecond.
 constexpr nanoseconds kClockTick = milliseconds{1};
 
@@ -78,7 +81,8 @@ void Checker::checkTime(CallId id, const Call& call) {
   if (!call.terms.mustBeQuick || call.round != rounds_ || !present_.longestRead) return;
   history_.count("reads that had to be quick");
   const nanoseconds took = now() - call.started;
-  if (took <= *present_.longestRead) return;
+  const bool awaitsVerdict = call.terms.needsWrites && present_.harmsPrimary;
+  if (took <= *present_.longestRead + (awaitsVerdict ? kSuspectAfter : nanoseconds{})) return;
   report(
       fmt::format("call {} ({}) took {} beside a sound replica", id, call.terms.way, textOf(took)));
 }

@@ -20,6 +20,8 @@ class Checker {
     nanoseconds timeout{};
     /// It is a read that any node can serve, and each part of which can be hedged.
     bool mustBeQuick = false;
+    /// It must see the writes before it, which only the primary may be known to have.
+    bool needsWrites = false;
   };
 
   /// What a pair of faults allows.

@@ -103,12 +103,14 @@ std::shared_ptr<Customers::Call> Customers::newCall(const std::string& way, bool
   constexpr milliseconds kEarliestHedge{25};
   const std::size_t percent = below(100);
   const nanoseconds timeout = percent < 10 ? upTo(milliseconds{40}) : BankRecord::kTimeout;
+  const bool isEventual = mustBeQuick && below(2) == 0;
   auto call = std::make_shared<Call>();
   call->blocks = !way.starts_with("an open") && (way.starts_with("a nest") || below(2) == 0);
   call->id =
       checker_.begin({fmt::format("{}, {}, timeout {}", way,
                                   call->blocks ? "blocking" : "asynchronous", textOf(timeout)),
-                      timeout, mustBeQuick && timeout > kEarliestHedge});
+                      timeout, mustBeQuick && timeout > kEarliestHedge, !isEventual});
+  if (isEventual) call->options.consistency = Consistency::eventual;
   call->options.target = cluster_;
   if (below(4) == 0) call->options.settings = {{"tenant", call->id}};
   call->options.timeout = timeout + seconds{bug_ == Bug::sendsLate ? 1 : 0};

@@ -120,11 +120,11 @@ TEST_CASE("reads go on while commits wait for a dead standby, with or without a 
       };
       stage.allQuick("blocking reads", measureDuring(reads, seconds{10}, kill), milliseconds{100});
       stage.allQuick("asynchronous reads", later.measure(seconds{10}), milliseconds{100});
-      // The pool, its overflow, the probe and the question about a commit. For a moment, the
-      // probe has one more, and so has each statement that is being cancelled.
+      // The pool, its overflow, the probe and the question about a commit. For a while, the
+      // probe has one more, as have the read index and each statement that is being cancelled.
       stage.atMost("sessions", stage.cluster().sessionsOn(0), 8 + 2 + 2);
       stage.atMost("most sessions", stage.cluster().mostSessionsOn(0),
-                   8 + 2 + 3 + (timeout ? 8 : 0));
+                   8 + 2 + 4 + (timeout ? 8 : 0));
       stage.cluster().start(1);
     });
   }

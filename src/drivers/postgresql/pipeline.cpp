@@ -111,7 +111,7 @@ class Pipeline {
     if (exchange_.commits) {
       queueAll(beforeCommit_);
       if (showsLaziness_) wire_.queue("SHOW synchronous_commit");
-      own_.queue(kCommit);
+      wire_.queue(kCommit);
     }
     if (holds_) wire_.queue(kBeginOwn);
     if (exchange_.asksPosition) own_.queue(commitPositionSql(quickPosition_));

@@ -323,6 +323,8 @@ TEST_CASE("a token's check that is sent with the statement never shows the work 
     Config config = patientConfigOf({nodeAt("a", *pair.a), nodeAt("b", *pair.b, relay)});
     config.pool.maxActive = 1;
     config.health.probeInterval = 1h;
+    // As if another process had made the writes.
+    config.consistency = Consistency::eventual;
     HighAvailableDataSource db{config};
     REQUIRE(db.awaitProbes(kPatience));
     WriteToken token;

@@ -157,7 +157,9 @@ TEST_CASE("a setting that cannot be made is the error of its own call") {
                   UsageError);
   CHECK(numberIn(db.read(valueOfItem(1))) == 10);
 
-  HighAvailableDataSource file{configOf({{.name = "a", .url = "sqlite::memory:"}})};
+  const TempDir folder;
+  HighAvailableDataSource file{
+      configOf({{.name = "a", .url = "sqlite:" + folder.replace("empty.db", "")}})};
   CHECK(contains(
       messageOf<UsageError>([&] { file.read(Sql{"SELECT 1"}, {.settings = {{"a.b", 1}}}); }),
       "Options::settings needs"));

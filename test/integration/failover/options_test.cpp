@@ -78,7 +78,7 @@ TEST_CASE("a read moves its token on, so that later reads never see less") {
     CAPTURE(kindName(kind));
     const PausedPair paused{kind};
     HighAvailableDataSource db{paused.pair.config()};
-    const int written = db.write(increment);
+    const int written = HighAvailableDataSource{paused.pair.config()}.write(increment);
     WriteToken token;
     CHECK(db.read(count, {.target = "b", .token = &token}) == written - 1);
     CHECK(db.read(count, {.target = "b", .token = &token}) == written - 1);

@@ -75,7 +75,9 @@ TEST_CASE("the recipe for managed services works where the control functions are
   reader.retarget(pair.b->port());
   reader.cutAll();
   REQUIRE(eventually([&] { return statusOf(db, "reader").role == Role::replica; }));
-  REQUIRE(eventually([&] { return db.read(nodeOf) == "reader"; }));
+  const Options eventual{.consistency = Consistency::eventual};
+  REQUIRE(eventually([&] { return db.read(nodeOf, eventual) == "reader"; }));
+  CHECK(db.read(nodeOf) == "writer");
   WriteToken token;
   db.write(increment, {.token = &token});
   const int refusals = refusalsLoggedBy(*pair.a);

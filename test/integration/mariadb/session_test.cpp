@@ -111,17 +111,17 @@ TEST_CASE("a commit after a deadlock fails") {
 TEST_CASE("DDL commits even when it fails, and a procedure may roll back or begin") {
   onEach(oddServer, [](DatabaseServer& server) {
     const std::string raise = "SIGNAL SQLSTATE '45000'; END;";
-    server.sql("CREATE TABLE early (n INT); CREATE PROCEDURE undoes() BEGIN ROLLBACK; " + raise +
-               "CREATE PROCEDURE opens() BEGIN START TRANSACTION; " + raise);
+    server.sql("CREATE TABLE stored_early (n INT); CREATE PROCEDURE undoes() BEGIN ROLLBACK; " +
+               raise + "CREATE PROCEDURE opens() BEGIN START TRANSACTION; " + raise);
     Connection connection = borrowAt(server.url());
     Transaction kept = connection.begin();
-    connection.execute("INSERT INTO early VALUES (1)");
-    CHECK_THROWS_AS(connection.execute("CREATE TABLE early (n INT)"), SqlError);
-    CHECK(server.value("SELECT count(*) FROM early") == "1");
+    connection.execute("INSERT INTO stored_early VALUES (1)");
+    CHECK_THROWS_AS(connection.execute("CREATE TABLE stored_early (n INT)"), SqlError);
+    CHECK(server.value("SELECT count(*) FROM stored_early") == "1");
     CHECK_NOTHROW(kept.commit());
 
     Transaction undone = connection.begin();
-    connection.execute("INSERT INTO early VALUES (2)");
+    connection.execute("INSERT INTO stored_early VALUES (2)");
     CHECK_THROWS_AS(connection.call("CALL undoes()"), SqlError);
     CHECK(refusalOf([&] { undone.commit(); }).kind() == SqlErrorKind::transactionAborted);
 

@@ -47,7 +47,8 @@ TEST_CASE_FIXTURE(Replicas, "writable copies take no write until one is named th
   config.nodes[2].role = Role::replica;
   HighAvailableDataSource db{config};
   CHECK(db.write(homeOf) == "b");
-  CHECK(serving(db, {.access = Access::read}) == "c");
+  CHECK(serving(db, {.access = Access::read}) == "b");
+  CHECK(serving(db, {.access = Access::read, .consistency = Consistency::eventual}) == "c");
 }
 
 TEST_CASE_FIXTURE(Replicas, "writers that contend for one SQLite file all get through") {

@@ -127,10 +127,10 @@ DATABASE_TEST(server, "a struct is the arguments of a procedure") {
     std::optional<int> doubled;
   };
   Connection connection = db.connect();
-  connection.executeScript(std::string{"CREATE PROCEDURE twice(IN a INT, OUT b INT) "} +
+  connection.executeScript(std::string{"CREATE PROCEDURE doubled(IN a INT, OUT b INT) "} +
                            (db.isPostgres() ? "LANGUAGE sql AS 'SELECT 2 * a'" : "SET b = 2 * a"));
-  CHECK(connection.call("CALL twice(?, ?)", Doubling{21, kOut}).outputs.get<int>(0) == 42);
-  connection.executeScript("DROP PROCEDURE twice");
+  CHECK(connection.call("CALL doubled(?, ?)", Doubling{21, kOut}).outputs.get<int>(0) == 42);
+  connection.executeScript("DROP PROCEDURE doubled");
 }
 
 TEST_CASE("an array of bytes is one argument, and an array of values is all of them") {

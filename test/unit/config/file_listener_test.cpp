@@ -212,13 +212,13 @@ TEST_CASE_FIXTURE(WatchedFile, "a change between reading the file and starting i
 
 TEST_CASE_FIXTURE(WatchedFile,
                   "a listener made in code passes on what it can, and names the rest") {
-  save(nodeLine("ha.a") + nodeLine("hb.a") + "hads.maxActive=8\nhads.password=pw\nhads.maxLag=1s");
+  save(nodeLine("ha.a") + nodeLine("hb.a") + "hads.maxActive=8\nhads.password=pw\nhads.rampUp=1s");
   listener = std::make_shared<FileNodeListener>(path, "ha");
   listener->start(*this);
   REQUIRE(history() == "ha.a");
   CHECK((nodes().at(0).pool == Properties{{"maxActive", "8"}}));
   CHECK(detail::resolveEndpoint(nodes().at(0)).password == "pw");
-  CHECK(reports() == Holds{"hads.maxLag would need Config::fromFile"});
+  CHECK(reports() == Holds{"hads.rampUp would need Config::fromFile"});
 }
 
 TEST_CASE_FIXTURE(WatchedFile, "a listener serves one source at a time and leaves nothing behind") {

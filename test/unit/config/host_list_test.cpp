@@ -96,14 +96,16 @@ TEST_CASE("neither the order of the hosts nor their types fix a role") {
   }
 }
 
-TEST_CASE("a parameter that asks for a role is skipped, with a warning that says what to use") {
-  for (const char* url :
-       {"host=a,b target_session_attrs=read-write load_balance_hosts=random",
-        "jdbc:postgresql://a,b/d?targetServerType=primary&loadBalanceHosts=true"}) {
+TEST_CASE("a parameter that asks for a role sets borrowFrom") {
+  for (const auto& [url, wanted] :
+       {std::pair{"host=a,b target_session_attrs=read-write", BorrowFrom::primary},
+        {"host=a,b target_session_attrs=prefer-standby", BorrowFrom::preferReplica},
+        {"host=a,b", BorrowFrom::preferPrimary},
+        {"jdbc:postgresql://a,b/d?targetServerType=primary", BorrowFrom::primary},
+        {"jdbc:postgresql://a,b/d?targetServerType=any", BorrowFrom::any}}) {
     const detail::CheckedNode checked = detail::checkNode(Config::fromUrl(url).nodes.at(1), {});
-    CHECK(checked.notice == Holds{"Access::write go to the primary"});
-    CHECK(checked.notice != Holds{"Java"});
-    CHECK(checked.noticeSeverity == Severity::warning);
+    CHECK(checked.borrowFrom.value_or(BorrowFrom::preferPrimary) == wanted);
+    CHECK(checked.notice.empty());
   }
 }
 

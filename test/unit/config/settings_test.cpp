@@ -135,7 +135,8 @@ TEST_CASE("each setting has a name and a field of its own, and reads back its de
     setting.assign(before);
     CHECK(setting.text() == before);
 
-    for (const char* other : {"7s", "7", "true", "false", "never", "byName", "serializable"})
+    for (const char* other :
+         {"7s", "7", "true", "false", "never", "byName", "serializable", "latest", "any"})
       if (setting.text() == before) faultOf([&] { setting.assign(other); });
     std::string state;
     for (const detail::Setting& each : table) state += each.text() + "|";
