@@ -232,12 +232,14 @@ void benchPromotion(const std::vector<ServerKind>& kinds) {
 
 void benchTokens(const std::vector<ServerKind>& kinds) {
   constexpr int kReads = 10'000;
-  fmt::print(
-      "\n| Database | Token reads | Stale | Served by the replica | Stale without a token |\n");
-  fmt::print("|---|---|---|---|---|\n");
+  fmt::print("\n| Database | Token reads | Stale | Served by the replica |\n");
+  fmt::print("|---|---|---|---|\n");
   for (const ServerKind kind : kinds) {
     Pair pair{kind};
-    HighAvailableDataSource db{configOf(pair.config().nodes)};
+    Config config = configOf(pair.config().nodes);
+    // As in another process, only the token tells of the write.
+    config.consistency = Consistency::eventual;
+    HighAvailableDataSource db{config};
     const std::jthread delay{[&](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
         pair.b->pauseReplay();
@@ -248,19 +250,16 @@ void benchTokens(const std::vector<ServerKind>& kinds) {
     }};
     int stale = 0;
     int onReplica = 0;
-    int staleWithout = 0;
     for (int i = 0; i < kReads; ++i) {
       WriteToken token;
       const int written = db.write(increment, {.token = &token});
-      staleWithout += db.read(count) < written ? 1 : 0;
       const auto [seen, replica] =
           db.read([](Connection& c) { return std::pair{count(c), c.nodeName() == "b"}; },
                   {.after = &token});
       stale += seen < written ? 1 : 0;
       onReplica += replica ? 1 : 0;
     }
-    fmt::print("| {} | {} | {} | {} | {} |\n", kindName(kind), kReads, stale, onReplica,
-               staleWithout);
+    fmt::print("| {} | {} | {} | {} |\n", kindName(kind), kReads, stale, onReplica);
   }
 }
 

@@ -31,10 +31,14 @@ executable(
 
 executable(
   'async_bench',
+  'async/calls.cpp',
+  'async/consistency.cpp',
   'async/coroutines.cpp',
+  'async/handles.cpp',
   'async/main.cpp',
   'async/monitoring.cpp',
   'async/pgbench.cpp',
+  'async/pipelined_reads.cpp',
   'speed/raw_clients.cpp',
   dependencies: bench_deps,
 )

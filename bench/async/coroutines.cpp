@@ -4,6 +4,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "async/pgbench.hpp"
 #include "hads/asio.hpp"
 
 namespace hads::bench {
@@ -11,39 +12,46 @@ namespace {
 
 namespace asio = boost::asio;
 
-struct Readers {
+struct Callers {
   HighAvailableDataSource& db;
-  const std::function<Sql(int)>& next;
+  const Workload& workload;
   Clock::time_point end;
-  int firstTimed;
-  double reads = 0;
+  double calls = 0;
   std::vector<double> times{};
 
-  asio::awaitable<void> read(int reader) {
-    const Options options;
+  asio::awaitable<void> call(int caller) {
+    const Options options = workload.options ? workload.options(caller) : Options{};
     for (auto now = Clock::now(); now < end;) {
-      const ResultSet rows = co_await asyncRead(db, next(reader), options, asio::use_awaitable);
-      require(rows.size() == 1, "one row");
+      if (workload.writePercent > 0 && randomUpTo(100) <= workload.writePercent) {
+        const ResultSet written =
+            co_await asyncWrite(db, workload.nextWrite(), options, asio::use_awaitable);
+        require(written.affected() == 1, "one changed row");
+      } else {
+        const ResultSet rows =
+            co_await asyncRead(db, workload.next(caller), options, asio::use_awaitable);
+        require(rows.size() == 1, "one row");
+        if (workload.look) workload.look(rows[0]);
+      }
       const auto started = std::exchange(now, Clock::now());
-      reads += now < end ? 1 : 0;
-      if (reader >= firstTimed) times.push_back(nanoseconds(now - started));
+      calls += now < end ? 1 : 0;
+      if (caller >= workload.firstTimed) times.push_back(nanoseconds(now - started));
     }
   }
 };
 
 }  // namespace
 
-ReadTimes readWithCoroutines(HighAvailableDataSource& db, int readers, Duration length,
-                             const std::function<Sql(int)>& next, int firstTimed) {
+CallTimes runCoroutines(HighAvailableDataSource& db, int callers, Duration length,
+                        const Workload& workload) {
   asio::io_context io{1};
-  Readers all{db, next, Clock::now() + length, firstTimed};
-  for (int reader = 0; reader < readers; ++reader) {
-    asio::co_spawn(io, all.read(reader), [](const std::exception_ptr& error) {
+  Callers all{db, workload, Clock::now() + length};
+  for (int caller = 0; caller < callers; ++caller) {
+    asio::co_spawn(io, all.call(caller), [](const std::exception_ptr& error) {
       if (error) std::rethrow_exception(error);
     });
   }
   io.run();
-  return {nanoseconds(length) / all.reads, std::move(all.times)};
+  return {nanoseconds(length) / all.calls, std::move(all.times)};
 }
 
 }  // namespace hads::bench

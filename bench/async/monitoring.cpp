@@ -1,7 +1,6 @@
-#include "async/monitoring.hpp"
-
 #include "async/coroutines.hpp"
 #include "async/pgbench.hpp"
+#include "async/sections.hpp"
 #include "common/report.hpp"
 #include "common/setup.hpp"
 
@@ -15,12 +14,8 @@ void monitoredReads() {
   const auto plain = open({.nodes = {node}});
   const auto monitored =
       open({.nodes = {node}, .control = {.endpoint = "ipc://" + folder.file("hads.sock")}});
-  const auto pointRead = [](int /*reader*/) {
-    return Sql{"SELECT abalance FROM pgbench_accounts WHERE aid = ?",
-               randomUpTo(Pgbench::kAccounts)};
-  };
-  const auto readsOf = [&pointRead](HighAvailableDataSource& db) -> Round {
-    return [&] { return readWithCoroutines(db, kCoroutines, 500ms, pointRead).each; };
+  const auto readsOf = [](HighAvailableDataSource& db) -> Round {
+    return [&] { return runCoroutines(db, kCoroutines, 500ms, {accountRead}).each; };
   };
   const auto times = interleave(21, {readsOf(*monitored), readsOf(*plain)});
   printHeading("The statement monitor", "PostgreSQL point reads from 256 coroutines.");

@@ -1,5 +1,6 @@
 #include "common/measure.hpp"
 
+#include <malloc.h>
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -53,6 +54,13 @@ double processTime() { return readClock(CLOCK_PROCESS_CPUTIME_ID); }
 double processStatus(const std::string& field) {
   const std::string status = test::readFile("/proc/self/status");
   return std::stod(status.substr(status.find(field + ':') + field.size() + 1));
+}
+
+double peakDuring(const std::function<void()>& work) {
+  malloc_trim(0);
+  test::writeFile("/proc/self/clear_refs", "5");
+  work();
+  return 1024 * processStatus("VmHWM");
 }
 
 double timeOnce(const std::function<void()>& work) {

@@ -31,6 +31,9 @@ double processTime();
 /// A number from /proc/self/status, such as "Threads" or "VmRSS". Sizes there are in KiB.
 double processStatus(const std::string& field);
 
+/// The most resident memory that this process held during `work`, in bytes.
+double peakDuring(const std::function<void()>& work);
+
 /// The nanoseconds that `work` takes.
 double timeOnce(const std::function<void()>& work);
 /// Calls `batch` over and over on each thread. Gives the nanoseconds per call, over all threads.

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <libpq-fe.h>
-#include <malloc.h>
 
 #include <array>
 #include <charconv>
@@ -13,6 +12,7 @@
 #include "common/setup.hpp"
 #include "raw_clients.hpp"
 #include "sections.hpp"
+#include "support/relay.hpp"
 
 namespace hads::bench {
 namespace {
@@ -79,12 +79,26 @@ class RawCopier {
   std::string text_;
 };
 
-/// The most memory that this process held during `work`.
-double peakDuring(const std::function<void()>& work) {
-  malloc_trim(0);
-  test::writeFile("/proc/self/clear_refs", "5");
-  work();
-  return 1024 * processStatus("VmHWM");
+/// MySQL has no bulk command, so hads sends many rows in each INSERT.
+void copyIntoMysql(test::ServerKind kind) {
+  const auto server = test::startServer(kind);
+  const test::Relay relay{server->port()};
+  const auto db = open({.nodes = {serverNode(server->url(relay.port()))}});
+  db->getConnection().execute("CREATE TABLE items (id INTEGER, name TEXT, price DOUBLE)");
+  const auto copyIn = [&](std::int64_t count) {
+    return peakDuring([&] {
+      db->write(
+          [&](Connection& c) { c.copyIn("items", {"id", "name", "price"}, lazyItems(count)); });
+    });
+  };
+  const int before = relay.roundTrips();
+  copyIn(10'000);
+  const int trips = relay.roundTrips() - before;
+  const double few = copyIn(100'000);
+  compare("MySQL: `copyIn` of a million, memory", copyIn(1'000'000), "100,000", few, kMebibytes,
+          atMostTimes(1.05));
+  beginLimits();
+  limit("MySQL: round trips for 10,000 rows", trips, 100, kCount);
 }
 
 }  // namespace
@@ -140,6 +154,8 @@ void copySection() {
           atMostTimes(1.05));
   compare("`copyOut` of five million, memory", many.second, "one million", few.second, kMebibytes,
           atMostTimes(1.05));
+  if (std::ranges::count(test::serverKinds(), test::ServerKind::mysql) > 0)
+    copyIntoMysql(test::ServerKind::mysql);
 }
 
 }  // namespace hads::bench

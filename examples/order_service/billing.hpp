@@ -38,7 +38,7 @@ class Billing {
   void run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       try {
-        if (db_.write(chargeNext, {.stop = stop})) continue;
+        if (db_.write(chargeNext, {.stop = stop, .settings = {{"shop.billing", "on"}}})) continue;
       } catch (const hads::Error& error) {
         if (!stop.stop_requested()) std::cerr << "billing failed: " << error.what() << '\n';
       }

@@ -42,13 +42,10 @@ class Catalog {
     const std::uint64_t changesBefore = changesSeen_;
     lock.unlock();
 
-    // From the primary, because a replica may not yet have a change that has been announced.
-    std::optional<Product> product = db_.read(
-        [&](hads::Connection& c) {
-          return c.queryOptional<Product>("SELECT sku, price, tags FROM products WHERE sku = $1",
-                                          sku);
-        },
-        {.access = hads::Access::write});
+    // A read sees every change that has been announced, so it cannot bring an old price back.
+    std::optional<Product> product = db_.read([&](hads::Connection& c) {
+      return c.queryOptional<Product>("SELECT sku, price, tags FROM products WHERE sku = $1", sku);
+    });
 
     lock.lock();
     // A change that was announced meanwhile may be newer than what was read.

@@ -4,7 +4,7 @@
 //
 //     schema.hpp   migrations under an advisory lock
 //     catalog.hpp  a bulk import, and a cache that notifications keep fresh
-//     orders.hpp   uuid keys, jsonb, arrays and money
+//     orders.hpp   uuid keys, jsonb, arrays, money and row-level security
 //     billing.hpp  a SKIP LOCKED queue
 //
 //     scripts/build && meson configure build -Dexamples=enabled
@@ -17,7 +17,7 @@
 //     price tea 4.80                  changes a price
 //     quote tea                       shows a product
 //     order ada tea,mug {"gift":true} places an order
-//     find {"gift":true}              shows the newest order with those details
+//     find ada {"gift":true}          shows her newest order with those details
 
 #include <boost/uuid/uuid_io.hpp>
 #include <fstream>
@@ -96,7 +96,8 @@ std::string answer(std::istream& line, shop::Catalog& catalog, shop::Orders& ord
     return order ? describe(*order) : "no such product";
   }
   if (command == "find") {
-    const auto order = orders.newestWith(restOf(line));
+    const std::string customer = nextWord(line);
+    const auto order = orders.newestWith(customer, restOf(line));
     return order ? describe(*order) : "no such order";
   }
   throw std::invalid_argument{"the commands are import, price, quote, order and find"};

@@ -23,8 +23,7 @@ struct Order {
   nlohmann::json details;
 };
 
-/// The orders as one client sees them: it always finds those that it has placed. For one thread at
-/// a time.
+/// Each call runs as one customer, and the table's policy hides the orders of all others.
 class Orders {
  public:
   explicit Orders(hads::HighAvailableDataSource& db) : db_{db} {}
@@ -46,23 +45,26 @@ class Orders {
       }
       return order;
     };
-    return db_.write(work, {.token = &lastWrite_});
+    return db_.write(work, as(wanted.customer));
   }
 
-  /// The newest order whose details contain that JSON. A replica answers if it has caught up.
-  std::optional<Order> newestWith(const nlohmann::json& details) {
+  /// The customer's newest order whose details contain that JSON.
+  std::optional<Order> newestWith(const std::string& customer, const nlohmann::json& details) {
     const auto work = [&](hads::Connection& c) {
       return c.queryOptional<Order>(
           R"(SELECT id, customer, skus, total, details FROM orders
              WHERE details @> $1 ORDER BY placed_at DESC LIMIT 1)",
           details);
     };
-    return db_.read(work, {.after = &lastWrite_});
+    return db_.read(work, as(customer));
   }
 
  private:
+  static hads::Options as(const std::string& customer) {
+    return {.settings = {{"shop.customer", customer}}};
+  }
+
   hads::HighAvailableDataSource& db_;
-  hads::WriteToken lastWrite_;
 };
 
 }  // namespace shop

@@ -33,6 +33,11 @@ inline constexpr std::array kMigrations{
          END $$;
        CREATE TRIGGER announce AFTER UPDATE OR DELETE ON products
          FOR EACH ROW EXECUTE FUNCTION announce_product())",
+
+    R"(ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+       CREATE POLICY own_orders ON orders
+         USING (customer = current_setting('shop.customer', true)
+                OR current_setting('shop.billing', true) = 'on'))",
 };
 
 /// Runs the scripts that the database has not had, all or none. Instances that start together take

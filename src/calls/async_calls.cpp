@@ -26,6 +26,7 @@ struct GroupedRead {
   Sleeper sleeper;
   std::exception_ptr error;
   std::optional<ResultSet> result;
+  WriteToken token;
   std::atomic<bool> ended{false};
 };
 
@@ -60,10 +61,14 @@ void AsyncCalls::readInGroup(Call& blocking) {
     read->ended = true;
     read->sleeper.wake();
   };
+  KeptOptions kept{blocking.options, blocking.target};
+  // This thread may leave before the worker does.
+  WriteToken* const token = blocking.options.token;
+  if (token != nullptr) kept.get().token = &(read->token = *token);
   const auto call = std::make_shared<AsyncCall>(
       context_, Call::Kind::read,
       std::make_unique<AsyncTaskFor<Sql, decltype(done)>>(statement.list.front(), std::move(done)),
-      KeptOptions{blocking.options, blocking.target}, blocking.where);
+      std::move(kept), blocking.where);
   call->blocks = true;
   call->call.trace = std::move(blocking.trace);
   const TimePoint waitUntil = call->call.machine().deadline();
@@ -87,6 +92,7 @@ void AsyncCalls::readInGroup(Call& blocking) {
     lookAt = now + kShortestWait;
   }
   if (read->error) std::rethrow_exception(std::exchange(read->error, nullptr));
+  if (token != nullptr) *token = read->token;
   if (std::optional<ResultSet>& result = read->result) *statement.results = std::move(*result);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.hpp"
 #include "base/text.hpp"
 #include "calls/attempt.hpp"
 #include "calls/calls.hpp"
@@ -428,7 +429,12 @@ StatementKey groupKeyOf(const Call& call) noexcept {
   // Without hedging, nothing could take a read out from behind a slow one.
   if (call.kind == Call::Kind::read) return call.context.hedging && call.options.hedge ? key : 0;
   // A write cannot be taken back out, so a timeout would leave its outcome unknown for nothing.
-  return !call.marker && call.limit == kNever && call.needs.tokens.empty() ? key ^ 2U : 0;
+  const auto isTimeout = [](const CallSetting& setting) {
+    return ascii::lower(setting.name()).ends_with("_timeout");
+  };
+  const bool hasTimeout =
+      call.limit != kNever || std::ranges::any_of(call.options.settings, isTimeout);
+  return !call.marker && !hasTimeout && call.needs.tokens.empty() ? key ^ 2U : 0;
 }
 
 }  // namespace hads::detail

@@ -36,6 +36,8 @@ struct NodeFacts {
   FollowCheck follow{};
   /// The primary answers, and more probes will tell whether this replica follows it.
   bool awaitsVerdict = false;
+  /// It has held a copy of another node's writes.
+  bool wasCopy = false;
   /// The worst that is known of the other servers at its address.
   StandIn others{};
 

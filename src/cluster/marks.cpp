@@ -62,7 +62,9 @@ void Marks::add(const CommitReport& commit, bool onPrimary, bool asynchronous) {
   std::unique_lock lock{mutex_};
   if (onPrimary) mark.term = circumstances_.term;
   const bool getsCut = circumstances_.hasCopies && circumstances_.whyNoPosition.empty();
-  const bool hadAll = commit.server != nullptr && commit.server->ownWrites >= lastMark_;
+  // A group may have accepted a write that got no answer before this member has applied it.
+  const bool hadAll = !commit.acknowledged.empty() && commit.server != nullptr &&
+                      commit.server->ownWrites >= lastMark_;
   for (std::size_t i = 0; i < std::max<std::size_t>(commit.acknowledged.size(), 1); ++i) {
     lastMark_ = mark.ticket = newTicket();
     if (!commit.acknowledged.empty()) mark.acknowledged = commit.acknowledged[i];

@@ -35,8 +35,9 @@ class PrimaryWaiter final : public DeadlineWaiter {
 
 }  // namespace
 
-void ReadIndex::setWriters(std::vector<std::weak_ptr<Node>> writers) {
+void ReadIndex::setWriters(std::vector<std::weak_ptr<Node>> writers, std::uint64_t term) {
   const std::lock_guard lock{mutex_};
+  term_ = term;
   writers_ = std::move(writers);
   if (writers_.empty()) ended_.notifyAll();
 }
@@ -75,8 +76,8 @@ void ReadIndex::run() {
   while (begun_ < wanted_) {
     const std::uint64_t round = ++begun_;
     const std::vector<std::weak_ptr<Node>> writers = writers_;
+    const std::uint64_t term = term_;
     lock.unlock();
-    const std::uint64_t term = marks_.term();
     const Ticket ticket = newTicket();
     std::vector<std::string> positions = askAll(writers, links);
     const bool succeeded = !positions.empty();
@@ -99,8 +100,8 @@ std::vector<std::string> ReadIndex::askAll(const std::vector<std::weak_ptr<Node>
   for (const std::weak_ptr<Node>& writer : writers) {
     const auto node = writer.lock();
     if (!node) return {};
-    std::unique_ptr<DriverConnection>& link = links[node->id()] = std::move(before[node->id()]);
-    const bool kept = link != nullptr;
+    OwnLink& link = links[node->id()] = std::move(before[node->id()]);
+    const bool kept = link.connection != nullptr;
     std::string position = ask(*node, link);
     // A link may have been closed for being idle, or lead to a server that has been replaced.
     if (position.empty() && kept) position = ask(*node, link);
@@ -110,11 +111,16 @@ std::vector<std::string> ReadIndex::askAll(const std::vector<std::weak_ptr<Node>
   return positions;
 }
 
-std::string ReadIndex::ask(Node& node, std::unique_ptr<DriverConnection>& link) {
+std::string ReadIndex::ask(Node& node, OwnLink& own) {
+  std::unique_ptr<DriverConnection>& link = own.connection;
+  if (node.replacedSince(own.openedAt)) link.reset();
   Pool& pool = *node.pool();
   try {
     PrimaryWaiter waiter{node, runtime_->stopping()};
-    if (!link) link = pool.connector().connect(waiter);
+    if (!link) {
+      own.openedAt = Clock::now();
+      link = pool.connector().connect(waiter);
+    }
     const std::string end =
         pool.host().capabilities.showsUnflushedCommits ? link->commitPosition(waiter) : "";
     ServerStatus server = link->progress(waiter);

@@ -25,7 +25,7 @@ class ReadIndex {
   ReadIndex(Marks& marks, std::shared_ptr<Runtime> runtime)
       : marks_{marks}, runtime_{std::move(runtime)} {}
 
-  void setWriters(std::vector<std::weak_ptr<Node>> writers);
+  void setWriters(std::vector<std::weak_ptr<Node>> writers, std::uint64_t term);
   /// Has it asked within a few milliseconds.
   void askSoon();
   /// Has it asked now. False if no cut from after this call has come by `until`, or none can.
@@ -34,15 +34,19 @@ class ReadIndex {
   void closeIfIdle();
 
  private:
+  struct OwnLink {
+    std::unique_ptr<DriverConnection> connection;
+    TimePoint openedAt;
+  };
   /// By the id of the node.
-  using Links = std::map<std::uint64_t, std::unique_ptr<DriverConnection>>;
+  using Links = std::map<std::uint64_t, OwnLink>;
 
   /// Under the lock.
   void start();
   void run();
   std::vector<std::string> askAll(const std::vector<std::weak_ptr<Node>>& writers, Links& links);
   /// Empty unless the node is writable and has a position.
-  std::string ask(Node& node, std::unique_ptr<DriverConnection>& link);
+  std::string ask(Node& node, OwnLink& own);
 
   Marks& marks_;
   const std::shared_ptr<Runtime> runtime_;
@@ -50,6 +54,7 @@ class ReadIndex {
   std::mutex mutex_;
   Condition ended_;
   std::vector<std::weak_ptr<Node>> writers_;
+  std::uint64_t term_ = 0;
   /// Empty while the job has them.
   Links links_;
   /// The number of the last round that is wanted, has begun, has ended, and has succeeded.

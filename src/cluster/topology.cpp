@@ -254,7 +254,7 @@ std::vector<std::shared_ptr<Node>> Topology::close() {
   leaving_.clear();
   directory_ = std::make_shared<Directory>();
   for (const auto& entry : marks_) {
-    entry.second->readIndex().setWriters({});
+    entry.second->readIndex().setWriters({}, 0);
     change.afterwards.emplace_back([marks = entry.second] { marks->readIndex().closeIfIdle(); });
   }
   change.publish = true;

@@ -93,8 +93,12 @@ void Topology::tellMarks(Change& change, TopologyView& view, std::string_view cl
     const bool writes = node->facts.writeRole == WriteRole::writer;
     const bool isPrimary = node->id() == state.term().nodeId;
     Standing& standing = view.ranks[member].standing;
-    if (listsCopy(member)) {
+    // One that was made writable beside the primary has no better claim to its writes than before.
+    const bool isRival = node->facts.writeRole == WriteRole::replaced && !isPrimary &&
+                         state.term().number != 0 && whyExcluded(node->facts).empty();
+    if (listsCopy(member) || (isRival && !settings_.multiPrimary && node->facts.wasCopy)) {
       standing = Standing::copy;
+      node->facts.wasCopy = true;
     } else if (hasCopies && (writes || isPrimary)) {
       standing = Standing::primary;
     }
@@ -102,7 +106,7 @@ void Topology::tellMarks(Change& change, TopologyView& view, std::string_view cl
     if (writes && (isPrimary || settings_.multiPrimary)) writers.push_back(node);
     if (newTerm && isPrimary) showProbeToMarks(change, *node);
   }
-  marks->readIndex().setWriters(std::move(writers));
+  marks->readIndex().setWriters(std::move(writers), state.term().number);
 }
 
 void Topology::showProbeToMarks(Change& change, Node& node) {

@@ -20,6 +20,8 @@ class CommitFollower {
     if (commit_.socket) probePeer(commit_.socket.get());
     releaseIfServerWasLeft();
     const bool mayBeLeftOpen = follow();
+    // The commit may have come later than the position that was taken when its caller left.
+    if (host_.reportsCommits) host_.observer()->committed({});
     release();
     if (mayBeLeftOpen && commit_.endIdleSession) host_.cancel(commit_.endIdleSession);
   }

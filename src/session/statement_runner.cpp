@@ -90,7 +90,9 @@ void StatementRunner::run(std::string_view sql, std::span<const Value> values, R
 void StatementRunner::reportHiddenWrite(const Execution& execution) noexcept {
   if (host_.standing == Standing::alone || link_.limits().readOnly || host_.isReplica) [[likely]]
     return;
-  if (!execution.inTransaction && !execution.traits.mayCommit && driverReportsChange())
+  const bool autoCommitted =
+      !execution.inTransaction && link_.driver().transactionState() == TransactionState::idle;
+  if (autoCommitted && !execution.traits.mayCommit && driverReportsChange())
     link_.reportPossibleCommit();
 }
 

@@ -13,11 +13,6 @@
 namespace hads::test {
 namespace {
 
-std::string tokenIn(const std::string& response) {
-  const std::size_t start = response.find(' ', response.find("Write-Token:")) + 1;
-  return response.substr(start, response.find('\r', start) - start);
-}
-
 /// A client that adds to a counter of its own and reads it back, until it gets a wrong answer.
 class Visitor {
  public:
@@ -40,16 +35,16 @@ class Visitor {
   }
 
  private:
-  bool gets(int count, const std::string& methodAndPath, const std::string& token = "") {
-    lastResponse_ = httpRequest(port_, methodAndPath, token);
+  bool gets(int count, const std::string& methodAndPath) {
+    lastResponse_ = httpRequest(port_, methodAndPath);
     return lastResponse_.starts_with("HTTP/1.1 200 ") &&
            lastResponse_.ends_with("\r\n\r\n" + std::to_string(count) + "\n");
   }
 
   void visit() {
     const int count = visits_ + 1;
-    failed_ = !gets(count, "POST /" + counter_) ||
-              !gets(count, "GET /" + counter_, tokenIn(lastResponse_)) || !gets(0, "GET /unused");
+    failed_ = !gets(count, "POST /" + counter_) || !gets(count, "GET /" + counter_) ||
+              !gets(0, "GET /unused");
     visits_ = count;
   }
 
@@ -69,7 +64,11 @@ TEST_CASE("the HTTP service fails no request in a failover, and counts each once
   REQUIRE_MESSAGE(service.out() == "listening on 127.0.0.1:" + std::to_string(port) + "\n",
                   service.err());
   CHECK(httpRequest(port, "GET /a'b").starts_with("HTTP/1.1 404 "));
-  CHECK(httpRequest(port, "GET /a", "nonsense").starts_with("HTTP/1.1 400 "));
+  CHECK(httpRequest(port, "DELETE /gone").starts_with("HTTP/1.1 404 "));
+  CHECK(httpRequest(port, "POST /gone").ends_with("\r\n1\n"));
+  CHECK(httpRequest(port, "GET /").ends_with("\r\n7\r\ngone 1\n\r\n0\r\n\r\n"));
+  CHECK(httpRequest(port, "DELETE /gone").ends_with("\r\n1\n"));
+  CHECK(httpRequest(port, "GET /gone").ends_with("\r\n0\n"));
   CHECK(httpRequest(port, "PUT /a").starts_with("HTTP/1.1 501 "));
 
   std::array<Visitor, 4> visitors{{{port, "a"}, {port, "b"}, {port, "c"}, {port, "d"}}};

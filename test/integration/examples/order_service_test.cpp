@@ -97,8 +97,9 @@ TEST_CASE("two order services lose nothing and repeat nothing in a failover") {
   OrderService east{cluster.url()};
   OrderService west{cluster.url()};
   CHECK(east.ask("quote tea") == "no such product");
-  CHECK(west.ask("find {}") == "no such order");
-  CHECK(cluster.primary->sql("SELECT version FROM migrations ORDER BY 1") == Rows{{"1"}, {"2"}});
+  CHECK(west.ask("find ada {}") == "no such order");
+  CHECK(cluster.primary->sql("SELECT version FROM migrations ORDER BY 1") ==
+        Rows{{"1"}, {"2"}, {"3"}});
 
   importProducts(east);
   CHECK(west.ask("quote tea") == "4.50 drink,\"loose\"");
@@ -145,7 +146,8 @@ TEST_CASE("two order services lose nothing and repeat nothing in a failover") {
 
   const std::string gift = west.ask(R"(order eve jam {"gift": true, "note": "it's $1?"})");
   CHECK(gift.ends_with(R"( eve jam 3.40 {"gift":true,"note":"it's $1?"})"));
-  CHECK(west.ask(R"(find {"gift": true})") == gift);
+  CHECK(west.ask(R"(find eve {"gift": true})") == gift);
+  CHECK(west.ask(R"(find ada {"gift": true})") == "no such order");
   east.checkCleanExit();
   west.checkCleanExit();
 }

@@ -2,7 +2,9 @@
 
 namespace hads::bench {
 
-/// The section `monitor`: what the statistics of `hads statements` cost.
+void asynchronousCalls();
+void consistentReads();
+void heldConnections();
 void monitoredReads();
 
 }  // namespace hads::bench

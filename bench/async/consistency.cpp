@@ -1,0 +1,154 @@
+// The section `consistency`: what reads see, and what that costs.
+#include <fmt/format.h>
+
+#include <array>
+#include <atomic>
+#include <future>
+#include <numeric>
+#include <thread>
+
+#include "async/coroutines.hpp"
+#include "async/pgbench.hpp"
+#include "async/sections.hpp"
+#include "common/measure.hpp"
+#include "common/report.hpp"
+#include "common/setup.hpp"
+#include "integration/failover/pair.hpp"
+
+namespace hads::bench {
+namespace {
+
+using test::Pair;
+using test::ServerKind;
+
+constexpr int kRows = 10'000;
+
+std::vector<NodeConfig> nodesOf(const Pair& pair) {
+  return {serverNode(pair.a->url(), "a"), serverNode(pair.b->url(), "b")};
+}
+
+/// Each read follows a write at once, on another thread. `latest` reads through a second data
+/// source, which knows no more of the write than another process would.
+void countMisses(const Pair& pair, std::string_view name) {
+  constexpr int kReads = 10'000;
+  const auto writer = open({.nodes = nodesOf(pair)});
+  const auto other = open({.nodes = nodesOf(pair)});
+  const std::jthread delay{[&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      pair.b->pauseReplay();
+      std::this_thread::sleep_for(100ms);
+      pair.b->resumeReplay();
+      std::this_thread::sleep_for(400ms);
+    }
+  }};
+  const auto misses = [&](HighAvailableDataSource& reader, std::optional<Consistency> level) {
+    int missed = 0;
+    for (int i = 0; i < kReads; ++i) {
+      const int written = writer->write(test::increment);
+      const auto read = [&] { return reader.read(test::count, {.consistency = level}); };
+      missed += std::async(std::launch::async, read).get() < written ? 1 : 0;
+    }
+    return missed;
+  };
+  exactly(fmt::format("{}: misses among 10,000 default reads", name), misses(*writer, {}), 0);
+  exactly("The same with `latest`", misses(*other, Consistency::latest), 0);
+  figure("The same with `eventual`", misses(*writer, Consistency::eventual), kCount);
+}
+
+/// One call in twenty is a write.
+void mixWithWrites(const Pair& pair, ServerKind kind) {
+  const auto db = open({.nodes = nodesOf(pair)});
+  db->write([](Connection& connection) {
+    connection.execute("DELETE FROM accounts");
+    std::vector<int> ids(kRows);
+    std::iota(ids.begin(), ids.end(), 1);
+    connection.executeBatch("INSERT INTO accounts VALUES (?, 0)", ids);
+  });
+  pair.b->catchUpWith(*pair.a);
+  const std::string text =
+      fmt::format("SELECT {}, n FROM accounts WHERE id = ?",
+                  test::isPostgres(kind) ? "pg_is_in_recovery()" : "@@read_only");
+  std::atomic<std::int64_t> reads{0};
+  std::atomic<std::int64_t> onReplica{0};
+  const Workload own{
+      .next = [&](int /*caller*/) { return Sql{text, randomUpTo(kRows)}; },
+      .writePercent = 5,
+      .nextWrite =
+          [] { return Sql{"UPDATE accounts SET n = n + 1 WHERE id = ?", randomUpTo(kRows)}; },
+      .look =
+          [&](const Row& row) {
+            ++reads;
+            onReplica += row.get<bool>(0) ? 1 : 0;
+          }};
+  Workload eventual = own;
+  eventual.options = [](int /*caller*/) { return Options{.consistency = Consistency::eventual}; };
+  eventual.look = nullptr;
+
+  const auto onThreads = [&](const Workload& workload) {
+    return cycles<16>(8, 500ms, [&, options = workload.options ? workload.options(0) : Options{}] {
+      if (randomUpTo(100) <= workload.writePercent) {
+        db->write(workload.nextWrite());
+      } else if (const ResultSet rows = db->read(workload.next(0), options); workload.look) {
+        workload.look(rows[0]);
+      }
+    });
+  };
+  const auto inCoroutines = [&](const Workload& workload) -> Round {
+    return [&] { return runCoroutines(*db, 256, 500ms, workload).each; };
+  };
+  const auto report = [&](std::string_view callers, const std::vector<Round>& rounds) {
+    reads = onReplica = 0;
+    const auto times = interleave(7, rounds);
+    atLeast(fmt::format("{} with 5% writes: reads on the replica", callers),
+            static_cast<double>(onReplica) / static_cast<double>(reads), 0.8, kPercent);
+    atLeast("Their rate, as a share of `eventual`'s", times[1] / times[0], 0.8, kPercent);
+  };
+  report("8 threads", {onThreads(own), onThreads(eventual)});
+  report("256 coroutines", {inCoroutines(own), inCoroutines(eventual)});
+}
+
+/// The replica is paused first, so that it lacks the last writes.
+void killPrimary(const Pair& pair) {
+  const auto db = open({.nodes = nodesOf(pair), .hooks = {.log = nullptr}});
+  db->write(test::increment);
+  pair.b->catchUpWith(*pair.a);
+  pair.b->pauseReplay();
+  db->write(test::increment);
+  std::atomic<int> failed{0};
+  const auto read = [&, end = Clock::now() + 3s] {
+    double slowest = 0;
+    for (; Clock::now() < end; std::this_thread::sleep_for(1ms)) {
+      try {
+        slowest = std::max(slowest, timeOnce([&] { db->read(test::count); }));
+      } catch (const Error&) {
+        ++failed;
+      }
+    }
+    return slowest;
+  };
+  std::array<std::future<double>, 8> readers;
+  for (auto& reader : readers) reader = std::async(std::launch::async, read);
+  std::this_thread::sleep_for(500ms);
+  pair.a->crash();
+  double slowest = 0;
+  for (auto& reader : readers) slowest = std::max(slowest, reader.get());
+  exactly("The primary crashes: failed reads", failed, 0);
+  limit("Slowest read", slowest, 100e6, kMilliseconds);
+  atLeast("Reads counted as unproven", static_cast<double>(db->status().readsUnproven), 1, kCount);
+}
+
+}  // namespace
+
+void consistentReads() {
+  printHeading("Consistency", "A primary and an asynchronous replica, with default settings.");
+  beginLimits();
+  for (const ServerKind kind : test::serverKinds()) {
+    const Pair pair{kind};
+    pair.a->sql("CREATE TABLE accounts (id INT PRIMARY KEY, n INT)");
+    countMisses(pair, test::kindName(kind));
+    mixWithWrites(pair, kind);
+    killPrimary(pair);
+  }
+}
+
+}  // namespace hads::bench
