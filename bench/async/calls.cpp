@@ -193,7 +193,7 @@ void manyWaiting(HighAvailableDataSource& db) {
 
 void asynchronousCalls() {
   Pgbench pgbench;
-  const auto db = open({.nodes = pgbench.nodes()});
+  auto db = open({.nodes = pgbench.nodes()});
   printHeading("Asynchronous calls",
                "A primary and a standby, with default settings. The coroutines run on one thread.");
   beginComparisons();
@@ -203,6 +203,7 @@ void asynchronousCalls() {
   pgbench.standby();
   beginLimits();
   slowReaders(*db);
+  db.reset();
   manyWaiting(*open({.nodes = {serverNode(pgbench.server().url())}}));
 }
 

@@ -16,8 +16,6 @@ namespace {
 
 using test::ServerKind;
 
-constexpr int kRounds = 3;
-
 void countRoundTrips(ServerKind kind, bool withTable) {
   const test::DatabaseServer& server = test::sharedServer(kind);
   const test::Relay relay{server.port()};

@@ -54,7 +54,7 @@ class AsyncCalls {
   /// Completes the call on this thread if it has finished, and else parks it.
   void goOn(const AsyncCall::Pointer& call);
   void noteCosts(std::span<const StatementKey> statements, Duration each);
-  void noteLate(StatementKey statement);
+  void noteLate(StatementKey statement, TimePoint since);
   void forgetCost(StatementKey statement);
   /// Fires when `close` loses patience.
   const std::stop_token& aborted() const noexcept { return aborted_; }

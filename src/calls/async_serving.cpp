@@ -165,9 +165,9 @@ void AsyncCalls::runAlone(const AsyncCall::Pointer& call, Slot& slot) {
   goOn(call);
 }
 
-void AsyncCalls::noteLate(StatementKey statement) {
+void AsyncCalls::noteLate(StatementKey statement, TimePoint since) {
   const std::lock_guard lock{mutex_};
-  costs_.addLate(statement, Clock::now());
+  costs_.addLate(statement, Clock::now(), since);
 }
 
 void AsyncCalls::forgetCost(StatementKey statement) {

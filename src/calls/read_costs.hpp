@@ -38,10 +38,13 @@ class ReadCosts {
   }
 
   /// A run by itself was late. Its arguments may be the cause, so an average would hide it.
-  void addLate(StatementKey statement, TimePoint now) noexcept {
+  /// Runs that began before an earlier one was found late, by `since`, share its cause.
+  void addLate(StatementKey statement, TimePoint now, TimePoint since = kNever) noexcept {
     const auto found = entries_.find(statement);
     if (found == entries_.end()) return;
     Entry& entry = found->second;
+    if (since <= entry.lateAt) return;
+    entry.lateAt = now;
     entry.debt = std::min(entry.debt + kQuickRunsForLate, 4 * kQuickRunsForLate);
     if (entry.debt > 2 * kQuickRunsForLate) entry.aloneUntil = now + kAloneAfterLateRun;
   }
@@ -55,6 +58,7 @@ class ReadCosts {
     TimePoint aloneUntil = TimePoint::min();
     /// The quick runs that must still make up for late ones.
     int debt = 0;
+    TimePoint lateAt = TimePoint::min();
   };
 
   static constexpr std::size_t kMostKnown = 4096;

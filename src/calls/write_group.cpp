@@ -65,7 +65,7 @@ class WriteGroup final : public Group {
     if (!error) {
       async.forgetCost(member.call->statement);
     } else if (refused && classify(error) == Failure::nodeError) {
-      async.noteLate(member.call->statement);
+      async.noteLate(member.call->statement, started);
     }
   }
 

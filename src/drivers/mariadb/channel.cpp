@@ -50,6 +50,7 @@ bool refusesQuestion(const SqlError& error) noexcept {
 }  // namespace
 
 Channel::Call::Call(Channel& channel, Waiter& waiter) : scope_{&waiter, channel.tls_} {
+  scope_.followAnswers(channel.answersBehind_);
   if (channel.broken_) throw ConnectionLost{"the connection is broken"};
   channel.waiter_ = &waiter;
   channel.sentWork_ = channel.answering_;

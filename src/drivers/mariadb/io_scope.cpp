@@ -9,6 +9,8 @@
 #include <csignal>
 #include <utility>
 
+#include "platform/waiting.hpp"
+
 namespace hads::detail::mariadb {
 namespace {
 
@@ -42,6 +44,14 @@ void keepFromBlocking(int socket) noexcept {
   setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &instant, sizeof instant);
   fcntl(socket, F_SETFL, O_NONBLOCK);
   fcntl(socket, F_SETFD, FD_CLOEXEC);
+}
+
+/// The server sends each answer of a pipeline by itself, and waking for each would cost both sides
+/// more than the statement does. No server answers in much less than this, so little time is lost.
+void letAnswersGather(std::size_t count) noexcept {
+  constexpr std::chrono::microseconds kQuickestAnswer{15};
+  constexpr std::size_t kFewest = 4;
+  if (count >= kFewest) sleepFor(static_cast<int>(count) * kQuickestAnswer);
 }
 
 }  // namespace
@@ -80,6 +90,7 @@ bool IoScope::wait(int socket, bool reading) noexcept {
   if (waiter_ == nullptr || gaveUp_) return false;
   if (onDialled_) keepFromBlocking(socket);
   if (reading && beforeReading_ && beforeReading_()) beforeReading_ = nullptr;
+  if (reading && answersBehind_ != nullptr) letAnswersGather(*answersBehind_);
   // During the TLS handshake the library asks to read when it has to write, which is too little
   // data to fill a socket.
   gaveUp_ = !waiter_->wait(socket, reading ? POLLIN : POLLOUT);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <utility>
+#include <cstddef>
 
 #include "hads/driver.hpp"
 
@@ -28,6 +29,8 @@ class IoScope {
   }
   /// Calls `step` before each wait to read, until it returns true.
   void beforeReading(std::function<bool()> step) noexcept { beforeReading_ = std::move(step); }
+  /// `count` outlives this. It is the number of answers behind the one that is being read.
+  void followAnswers(const std::size_t& count) noexcept { answersBehind_ = &count; }
   /// The errno of the last attempt to connect, or zero.
   int connectError() const noexcept { return connectError_; }
   bool gaveUp() const noexcept { return gaveUp_; }
@@ -40,6 +43,7 @@ class IoScope {
   Waiter* waiter_;
   std::function<void(int)> onDialled_;
   std::function<bool()> beforeReading_;
+  const std::size_t* answersBehind_ = nullptr;
   bool gaveUp_ = false;
   int connectError_ = 0;
   bool unblocksSigpipe_ = false;

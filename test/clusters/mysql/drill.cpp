@@ -59,13 +59,13 @@ Drill::Drill(SyncGroup& group, const std::vector<Config>& configs)
     bank_.employ(transfer);
     auditors_.emplace_back(source, Bank::kAudit, 1);
     tokenReaders_.emplace_back([this, &source, own = row++](const std::stop_token& stop) {
-      while (!stop.stop_requested()) readOwnWrite(source, own);
+      for (int turn = 0; !stop.stop_requested(); ++turn) readOwnWrite(source, own, turn % 3);
     });
   }
   requireProgress();
 }
 
-void Drill::readOwnWrite(HighAvailableDataSource& db, int row) {
+void Drill::readOwnWrite(HighAvailableDataSource& db, int row, int way) {
   const auto current = [row](Connection& c) {
     return c.queryOne<int>("SELECT n FROM notes WHERE id = ?", row);
   };
@@ -76,9 +76,14 @@ void Drill::readOwnWrite(HighAvailableDataSource& db, int row) {
           c.execute("UPDATE notes SET n = n + 1 WHERE id = ?", row);
           return current(c);
         },
-        {.token = &token});
-    const int read = db.read(current, {.after = &token});
-    if (read != written) throw Error{fmt::format("wrote {}, and read {}", written, read)};
+        {.token = way == 0 ? &token : nullptr});
+    HighAvailableDataSource& other = &db == &sources_.front() ? sources_.back() : sources_.front();
+    const std::uint64_t unproven = db.status().readsUnproven;
+    const std::array options{Options{.after = &token, .consistency = Consistency::eventual},
+                             Options{.consistency = Consistency::latest}, Options{}};
+    const int read = (way == 1 ? other : db).read(current, options.at(way));
+    if (read != written && (way != 2 || db.status().readsUnproven == unproven))
+      throw Error{fmt::format("wrote {}, and read {} in way {}", written, read, way)};
     ++tokenReads_;
   } catch (const Error& error) {
     const std::lock_guard lock{mutex_};

@@ -38,7 +38,8 @@ class Drill {
   void finish();
 
  private:
-  void readOwnWrite(HighAvailableDataSource& db, int row);
+  /// `way`: with a token, with `latest` through another data source, or with no option.
+  void readOwnWrite(HighAvailableDataSource& db, int row, int way);
   /// The time between two writes of one thread.
   void pause() const;
   void requireProgress();

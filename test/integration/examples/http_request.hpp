@@ -15,7 +15,7 @@ namespace hads::test {
 /// The whole response. Unlike `exchangeWith`, it waits as long as a failover may take.
 inline std::string httpRequest(int port, const std::string& methodAndPath) {
   const std::string request =
-      methodAndPath + " HTTP/1.1\r\nHost: test\r\nConnection: close\r\n" + "\r\n";
+      methodAndPath + " HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n";
   const Descriptor socket = connectTo("127.0.0.1", port);
   const auto isReady = [&socket](short events) {
     pollfd entry{socket.get(), events, 0};
