@@ -93,7 +93,7 @@ void Attempt::checkWrites(bool mayWait) {
     return;
   }
   const Session::Guard guard{session()};
-  FreshnessCheck& check = check_.emplace(call.context, *lender, guard.link(), deadline);
+  FreshnessCheck& check = check_.emplace(call.context, *lender, guard.link(), call.since, deadline);
   if (check.knows(call.needs)) {
     call.accepts(Proof::fresh, *lender, nullptr);
     return;
@@ -129,7 +129,7 @@ void Attempt::judge(std::optional<ServerStatus> answer, Link& link) {
                            name};
     }
     Sleeper{*stop}.sleepUntil(std::min(now + tokenPause(now - started), call.machine().deadline()));
-    check = &check_.emplace(call.context, *lender, link, deadline);
+    check = &check_.emplace(call.context, *lender, link, call.since, deadline);
   }
 }
 

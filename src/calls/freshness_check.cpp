@@ -11,6 +11,7 @@ namespace {
 
 /// A replica that lacks a write of this age is not about to have it, and is not waited for.
 constexpr Duration kBriefLag = std::chrono::milliseconds{8};
+constexpr Duration kMostPatienceInQueue = std::chrono::milliseconds{50};
 /// Nor is it asked again sooner than this.
 constexpr Duration kLaggardGap = std::chrono::milliseconds{4};
 constexpr Duration kShortestPollGap = std::chrono::microseconds{50};
@@ -18,14 +19,17 @@ constexpr Duration kShortestPollGap = std::chrono::microseconds{50};
 }  // namespace
 
 FreshnessCheck::FreshnessCheck(CallContext& context, const Pool& lender, Link& link,
-                               TimePoint limit)
+                               TimePoint since, TimePoint limit)
     : context_{context},
       lender_{lender},
       link_{link},
       node_{Node::of(lender)},
       marks_{node_ ? node_->marks() : nullptr},
       giveUpAt_{std::min(limit, started_ + context.outliers->earliestLate() +
-                                    (node_ ? 4 * node_->latency() : Duration{}))} {
+                                    (node_ ? 4 * node_->latency() : Duration{}))},
+      // Under a load that makes calls queue, replay falls behind too, and a wait matters less.
+      patience_{kBriefLag + (node_ ? 2 * node_->latency() : Duration{}) +
+                std::min(3 * (started_ - since), kMostPatienceInQueue)} {
   if (marks_) marks_->attach(link_.progress, link_.driver(), link_.connectedAt());
 }
 
@@ -99,7 +103,7 @@ Proof FreshnessCheck::prove(const Needs& needs) {
 }
 
 TimePoint FreshnessCheck::endOfPatience(const Marks::Shortfall& gap) const noexcept {
-  return after(gap.since, kBriefLag + 2 * node_->latency());
+  return after(gap.since, patience_);
 }
 
 Proof FreshnessCheck::awaitWrites(const Demand& demand) {

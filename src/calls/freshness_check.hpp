@@ -33,8 +33,9 @@ enum class Proof {
 /// serves all the calls that had begun when this was made. For one thread.
 class FreshnessCheck {
  public:
-  /// It waits for nothing after `limit`.
-  FreshnessCheck(CallContext& context, const Pool& lender, Link& link, TimePoint limit);
+  /// It waits for nothing after `limit`. The calls have been queueing from `since` on.
+  FreshnessCheck(CallContext& context, const Pool& lender, Link& link, TimePoint since,
+                 TimePoint limit);
 
   /// Whether the server is known to have them. No I/O.
   bool knows(const Needs& needs);
@@ -67,6 +68,8 @@ class FreshnessCheck {
   const std::shared_ptr<Marks> marks_;
   const TimePoint started_ = Clock::now();
   const TimePoint giveUpAt_;
+  /// How old a write may be for the replica to be waited for.
+  const Duration patience_;
   mutable std::optional<TokenFacts> facts_;
   std::optional<ServerStatus> answer_;
   /// Set once the primary has been asked.

@@ -66,7 +66,7 @@ bool ReadCopy::borrowAndSend() {
     ConnectionAccess::sessionOf(*connection_).useSettings(terms_.settings);
   const Session::Guard session = guardOf(*connection_);
   if (!state_.compare_exchange_strong(waiting, State::running) ||
-      FreshnessCheck{*context_, pool, session.link(), deadline}.prove(terms_.needs) !=
+      FreshnessCheck{*context_, pool, session.link(), Clock::now(), deadline}.prove(terms_.needs) !=
           Proof::fresh) {
     return false;
   }

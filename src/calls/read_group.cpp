@@ -64,7 +64,7 @@ class ReadGroup final : public Group {
       Proof proof = Proof::fresh;
       if (!call.needs.areMetBy(session)) {
         const Session::Guard guard = guardOf(connection);
-        if (!check) check.emplace(context, *lender, guard.link(), kNever);
+        if (!check) check.emplace(context, *lender, guard.link(), call.since, kNever);
         try {
           proof = check->prove(call.needs);
         } catch (const WriteLost&) {
