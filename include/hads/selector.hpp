@@ -55,10 +55,15 @@ class HADS_API Candidates {
   mutable std::chrono::steady_clock::time_point now_{};
 };
 
-/// Chooses the node for each borrow. It is called from many threads at once. While a borrow waits,
-/// it is asked again, at growing intervals, until the borrow is queued at every candidate. It is
-/// also asked for the node of a retry or a hedge. It should be quick, and must not use the data
-/// source.
+/// Chooses the node for each borrow, on the borrowing thread. It is called from many threads at
+/// once. It should be quick, and must not use the data source.
+///
+/// If its choice has no idle connection, that node starts to open one and it is asked again. A
+/// borrow that waits queues at each node that was named, and takes the first connection to come.
+/// Until it is queued at every candidate, it asks again after 10 ms, and then at doubling intervals
+/// of up to 250 ms. A retry or a hedge asks too, and offers only the other nodes.
+///
+/// After `setSelector`, a thread keeps the old selector alive until its next borrow.
 class HADS_API DataSourceSelector {
  public:
   /// From `select`: none of these will do, so the borrow waits.

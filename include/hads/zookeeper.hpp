@@ -17,7 +17,8 @@
 namespace hads {
 
 struct ZookeeperConfig {
-  /// `host:port,host:port`, optionally followed by a chroot such as `/shop`.
+  /// `host:port,host:port`, optionally followed by a chroot such as `/shop`. A port defaults to
+  /// 2181.
   std::string connect{};
   /// The parent of the znodes.
   std::string path = "/ha-druid-datasources";

@@ -16,12 +16,11 @@ SettingTable nodeSettings(NodeConfig& node) {
   return {
       {"url",
        &node.url,
-       "Where the database is, on [one host or several](#several-hosts-in-one-url). This key makes "
-       "`NAME` a node.",
+       "The database, on [one host or several](#several-hosts-in-one-url). It makes `NAME` a node.",
        kAnyValue,
        {"jdbcUrl"}},
-      {"username", &node.username, "Wins over a user in the URL.", kAnyValue, {"user"}},
-      {"password", &node.password, "Wins over a password in the URL."},
+      {"username", &node.username, "Wins over the URL's.", kAnyValue, {"user"}},
+      {"password", &node.password, "Wins over the URL's."},
       {"driver",
        &node.driver,
        "A scheme or JDBC class name, if the URL does not tell.",
@@ -29,16 +28,15 @@ SettingTable nodeSettings(NodeConfig& node) {
        {"driverClassName"}},
       {"weight",
        &node.weight,
-       "Its share of its tier's traffic. With 0 it is a last resort.",
+       "Its share within its priority; 0 is a last resort.",
        {0, 1'000'000}},
-      {"group", &node.group, "A name that a borrow can target, shared with other nodes."},
+      {"group", &node.group, "A target that several nodes share."},
       {"priority",
        &node.priority,
-       "Lower tiers serve first; others only when those cannot.",
+       "The lowest that can serve gets all calls.",
        {-1'000'000, 1'000'000}},
-      {"role", &node.role, "With `auto` the server is asked whether it takes writes."},
-      {"cluster", &node.cluster,
-       "Nodes of one [cluster](#several-clusters) hold the same data and have one primary."},
+      {"role", &node.role, "With `auto`, hads asks the server."},
+      {"cluster", &node.cluster, "Names its [cluster](#several-clusters)."},
   };
 }
 
@@ -54,7 +52,7 @@ SettingTable poolSettings(PoolConfig& pool) {
        kPoolSize},
       {"maxWait",
        &pool.maxWait,
-       "The deadline of a borrow, over all nodes that it tries.",
+       "The longest wait for a connection.",
        kAnyValue,
        {"maxWait", kMillis}},
       {"maxWaiters",
@@ -84,7 +82,7 @@ SettingTable poolSettings(PoolConfig& pool) {
        {"maxEvictableIdleTimeMillis", kMillis}},
       {"maxLifetime",
        &pool.maxLifetime,
-       "Retires a connection of about this age, once it is idle.",
+       "Retires a connection of about this age, once idle.",
        kAnyValue,
        {"phyTimeoutMillis", kMillis, "0"}},
       {"maxUses",
@@ -141,8 +139,7 @@ SettingTable poolSettings(PoolConfig& pool) {
        "Runs on each new connection.",
        kAnyValue,
        {"initConnectionSqls"}},
-      {"resetOnReturn", &pool.resetOnReturn,
-       "With `auto`, a session is reset only if its borrower may have changed it."},
+      {"resetOnReturn", &pool.resetOnReturn, "`auto` resets only a session that may have changed."},
       {"statementCacheSize",
        &pool.statementCacheSize,
        "Prepared statements kept per connection.",
@@ -156,16 +153,16 @@ SettingTable poolSettings(PoolConfig& pool) {
 SettingTable routingSettings(Settings& settings) {
   Config& config = settings.config;
   return {
-      {"selector", &settings.selector, "How a borrow chooses among the nodes that can serve."},
+      {"selector", &settings.selector, "How a node is [chosen](selectors.md)."},
       {"stickyPeriod", &settings.stickyPeriod, "How long `stickyRandom` keeps a thread on a node.",
        kAMilliOrMore},
       {"consistency", &config.consistency, "Which writes a read [must see](consistency.md)."},
-      {"maxLag", &config.maxLag, "`read` passes over a replica that is further behind."},
+      {"maxLag", &config.maxLag, "A replica that is further behind gets no reads."},
       {"borrowFrom", &config.borrowFrom, "Which nodes a plain `getConnection` uses."},
       {"multiPrimary", &config.multiPrimary, "Allows writes while several servers are writable."},
       {"commitTable", &config.commitTable,
-       "The table, as `name` or `schema.name`, that shows whether a lost COMMIT was applied."},
-      {"commitRetention", &config.commitRetention, "How long those rows are kept."},
+       "The [commit table](failover.md#writes-that-run-exactly-once), as `name` or `schema.name`."},
+      {"commitRetention", &config.commitRetention, "How long markers and idempotency keys last."},
   };
 }
 
@@ -189,12 +186,11 @@ SettingTable healthSettings(HealthConfig& health) {
        "Failed probes in a row that mark a node down.",
        kOneOrMore,
        {"druid.ha.random.blacklistThreshold"}},
-      {"rampUp", &health.rampUp, "How long a node that returns takes to reach its full weight."},
-      {"maxFlapPenalty", &health.maxFlapPenalty,
-       "The longest that a node which keeps failing is kept out."},
+      {"rampUp", &health.rampUp, "How long a returning node takes to reach full weight."},
+      {"maxFlapPenalty", &health.maxFlapPenalty, "The longest that a flapping node is kept out."},
       {"hedging", &health.hedging, "Sends a late statement of a `read` to a second node too."},
       {"outlierDetection", &health.outlierDetection,
-       "Takes the traffic off a node that serves reads far worse than another."},
+       "Avoids a node that serves reads far worse than another."},
   };
 }
 
@@ -206,8 +202,7 @@ SettingTable fileSettings(Settings& settings) {
        kAnyValue,
        {"propertyPrefix"}},
       {"username", &settings.credentials.username,
-       "For nodes without a user. A node from ZooKeeper or DNS gets it only if it has no "
-       "password."},
+       "For nodes without a user. One from ZooKeeper or DNS must lack a password too."},
       {"password", &settings.credentials.password, "For nodes without a password."},
       {"allowEmptyPoolWhenUpdate", &settings.config.allowEmptyPoolWhenUpdate,
        "Lets a change remove the last node."},
