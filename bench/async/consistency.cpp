@@ -96,9 +96,16 @@ void mixWithWrites(const Pair& pair, ServerKind kind) {
   const auto inCoroutines = [&](const Workload& workload) -> Round {
     return [&] { return runCoroutines(*db, 256, 500ms, workload).each; };
   };
+  // No round inherits the replay that the one before has left undone.
+  const auto settled = [&](const Round& round) -> Round {
+    return [&pair, round] {
+      pair.b->catchUpWith(*pair.a);
+      return round();
+    };
+  };
   const auto report = [&](std::string_view callers, const std::vector<Round>& rounds) {
     reads = onReplica = 0;
-    const auto times = interleave(7, rounds);
+    const auto times = interleave(7, {settled(rounds[0]), settled(rounds[1])});
     atLeast(fmt::format("{} with 5% writes: reads on the replica", callers),
             static_cast<double>(onReplica) / static_cast<double>(reads), 0.8, kPercent);
     atLeast("Their rate, as a share of `eventual`'s", times[1] / times[0], 0.8, kPercent);
@@ -143,7 +150,10 @@ void consistentReads() {
   printHeading("Consistency", "A primary and an asynchronous replica, with default settings.");
   beginLimits();
   for (const ServerKind kind : test::serverKinds()) {
-    const Pair pair{kind};
+    test::ServerOptions options;
+    // This is MySQL's own default. The tests' servers have one.
+    if (kind == ServerKind::mysql) options.settings = {{"replica_parallel_workers", "4"}};
+    const Pair pair{kind, options};
     pair.a->sql("CREATE TABLE accounts (id INT PRIMARY KEY, n INT)");
     countMisses(pair, test::kindName(kind));
     mixWithWrites(pair, kind);

@@ -12,8 +12,9 @@ namespace {
 
 using detail::Finding;
 
-/// What a process opens to a node besides its pool: the overflow, and the probe's connection.
-constexpr auto kBesidePool = static_cast<std::int64_t>(detail::kOverflowSize) + 1;
+/// What a process opens to a node besides its pool: the overflow, the probe's connection and the
+/// read index's.
+constexpr auto kBesidePool = static_cast<std::int64_t>(detail::kOverflowSize) + 2;
 
 void addFinding(std::vector<SharedFinding>& all, const std::string& node, Finding finding) {
   auto same = std::ranges::find_if(all, [&finding](const SharedFinding& known) {

@@ -18,9 +18,9 @@ TEST_CASE("check names the settings that lose writes or exhaust the server, and 
     checkSays(result.out, "warning: db1: replication is asynchronous");
     checkSays(result.out, postgres ? "db1, db2: fsync is off" : "db1, db2: sync_binlog is 0");
     checkSays(result.out, postgres ? "full_page_writes" : "innodb_flush_log_at_trx_commit is 2");
-    checkSays(result.out, "3 processes may open 33 connections");
+    checkSays(result.out, "3 processes may open 36 connections");
     checkSays(result.out,
-              postgres ? "by 16, or lower maxActive to 2" : "by 13, or lower maxActive to 3");
+              postgres ? "by 19, or lower maxActive to 1" : "by 16, or lower maxActive to 2");
     checkSays(result.out, "there is no commit table");
     checkSays(result.out, "the connection is not encrypted");
     for (const char* absent : {"pooler", "several servers", "accepts writes", "not replicating"})

@@ -40,14 +40,14 @@ std::string unitOf(const Setting::Alias& alias) {
 }
 
 std::string settingsTable(const detail::SettingTable& table) {
-  std::string text = "| Key | Values | Default | Meaning | Also |\n|---|---|---|---|---|\n";
+  std::string text = "| Key | Values | Default | Meaning |\n|---|---|---|---|\n";
   for (const Setting& setting : table) {
     const std::string unit = unitOf(setting.alias);
     const std::string also = setting.alias.name == setting.name
                                  ? "a bare number, in " + unit
                                  : code(setting.alias.name) + (unit.empty() ? "" : ", in " + unit);
-    text += tableRow(
-        {code(setting.name), setting.describeType(), code(setting.text()), setting.help, also});
+    text += tableRow({code(setting.name), setting.describeType(), code(setting.text()),
+                      std::string{setting.help} + (also.empty() ? "" : " Also " + also + ".")});
   }
   return text;
 }
@@ -66,17 +66,28 @@ std::string notesOn(const detail::DialectKey& row) {
   if (!row.switches.empty())
     add((row.onByDefault ? "off with a false " : "needs ") + codeList(row.switches, " or "));
   if (!row.fallback.empty()) add(code(row.fallback) + " if that is true and this is not set");
-  special("negative", row.alias.ifNegative);
-  special("0", row.alias.ifZero);
+  const bool alike = row.alias.ifNegative == row.alias.ifZero;
+  special(alike ? "0 or less" : "negative", row.alias.ifNegative);
+  if (!alike) special("0", row.alias.ifZero);
   if (row.onlyShortens) add("the shortest limit wins");
   if (row.alias.inverted) add("true and false are swapped");
   return notes;
 }
 
 std::string dialectTables(const detail::Dialect& dialect) {
-  std::string text = "| Key | Unit | Sets | Notes |\n|---|---|---|---|\n";
-  for (const detail::DialectKey& row : dialect.keys)
-    text += tableRow({code(row.alias.name), unitOf(row.alias), code(row.setting), notesOn(row)});
+  std::string unchanged;
+  std::string text = "| Key | Sets |\n|---|---|\n";
+  for (const detail::DialectKey& row : dialect.keys) {
+    const std::string unit = unitOf(row.alias);
+    const std::string notes = notesOn(row);
+    if (row.alias.name == row.setting && unit.empty() && notes.empty()) {
+      unchanged += (unchanged.empty() ? "" : ", ") + code(row.setting);
+    } else {
+      text += tableRow({code(row.alias.name) + (unit.empty() ? "" : " (" + unit + ")"),
+                        code(row.setting) + (notes.empty() ? "" : "; " + notes)});
+    }
+  }
+  if (!unchanged.empty()) text.insert(0, "The same in hads: " + unchanged + ".\n\n");
   text += "\n| No effect | Why |\n|---|---|\n";
   for (const detail::SkippedKeys& row : dialect.skippedKeys)
     text += tableRow({codeList(row.keys, ", "),
