@@ -151,6 +151,8 @@ class Call {
   bool usedUpInput = false;
   /// The work is one statement, which its connection could have sent in a group.
   bool fitsGroup = false;
+  /// Its node may lack its writes, and it has been counted for that.
+  bool isUnproven = false;
   /// When it last ended a wait for a replica, which is no part of what its work costs.
   TimePoint checkedAt{};
   /// How often a hedge has made the work run again.

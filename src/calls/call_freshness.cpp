@@ -21,6 +21,7 @@ Needs Call::needsOfCall() const {
 }
 
 bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck* check) {
+  isUnproven = false;
   if (proof == Proof::fresh || check == nullptr) [[likely]] {
     countReadOnPrimary(lender);
     return true;
@@ -32,6 +33,7 @@ bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck* check)
   if (hasNoBetter && needs.demand.latest && !context.multiPrimary) return true;
   if ((hasNoBetter && !needs.demand.latest) || (machine_.settles() && mayDoWithoutWrites())) {
     ++context.counters.readsUnproven;
+    isUnproven = true;
     return true;
   }
   std::string position = check->position();

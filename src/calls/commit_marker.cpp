@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "calls/attempt.hpp"
+#include "calls/write_token.hpp"
 
 namespace hads::detail {
 namespace {
@@ -70,6 +71,7 @@ void CommitMarker::claimKey(Attempt& attempt) {
   if (table_.claimKey(attempt.connection, marker_)) return;
   // The caller will go on as if it had made that write.
   guardOf(attempt.connection).link().reportPossibleCommit();
+  if (call_.options.token != nullptr) *call_.options.token = tokenFor("");
   throw AlreadyApplied{"a write with this idempotencyKey has been applied already",
                        attempt.lender->host().nodeName};
 }

@@ -134,7 +134,9 @@ void Hedger::describeCopies(LateWait& wait, const Node& node, TimePoint now) {
 }
 
 bool Hedger::mayUse(const Pool& pool, const NodeRanks& ranks) const {
-  if (&pool == attempt_.lender || &pool == triedPool() || call_.avoids(pool)) return false;
+  if (&pool == attempt_.lender || &pool == triedPool()) return false;
+  // A replica that is further behind is better than one that does not answer.
+  if (call_.avoids(pool) && !call_.isUnproven) return false;
   if (ranks.refusesSerializable && call_.options.isolation == Isolation::serializable) return false;
   return isReplica(ranks) || !call_.machine().sparesPrimary();
 }
@@ -175,16 +177,17 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
     failedOn_ = lateCopy_->node()->pool().get();
   }
   copiedAt_ = now;
-  copy_ = ReadCopy::start(call_.context, *read_,
-                          {.node = std::move(other),
-                           .where = call_.where,
-                           .deadline = call_.limit,
-                           .timeout = read_->timeout,
-                           .needs = call_.needs,
-                           .settings = call_.options.settings,
-                           .whenEnded = [held = std::move(permit), trace](const ReadCopy& copy) {
-                             trace->end(copy.error());
-                           }});
+  copy_ = ReadCopy::start(
+      call_.context, *read_,
+      {.node = std::move(other),
+       .where = call_.where,
+       .deadline = call_.limit,
+       .timeout = read_->timeout,
+       .needs = call_.isUnproven ? Needs{.tokens = call_.needs.tokens} : call_.needs,
+       .settings = call_.options.settings,
+       .whenEnded = [held = std::move(permit), trace](const ReadCopy& copy) {
+         trace->end(copy.error());
+       }});
   ++call_.context.counters.hedges;
   attempt_.progress.hedged = true;
 }

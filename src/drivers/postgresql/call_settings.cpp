@@ -19,6 +19,8 @@ constexpr const char* kSetLocally = "SELECT WHERE pg_catalog.set_config($1, $2, 
 /// Nothing for NULL, which stands for the setting's default.
 std::optional<std::string> textOf(const Value& value) {
   if (value.isNull()) return std::nullopt;
+  // Both a timeout and an interval take this form.
+  if (value.type() == Type::time) return fmt::format("{}us", value.asTime().count());
   return toString(value) + (value.type() == Type::timestamp ? "+00" : "");
 }
 
@@ -29,7 +31,8 @@ void requireSettable(std::span<const CallSetting> settings) {
     const Value& value = setting.value();
     if (value.type() == Type::text && value.asText().find('\0') != std::string_view::npos)
       throw UsageError{"the value of a setting has a NUL character"};
-    for (const char* const name : {"client_encoding", "standard_conforming_strings"}) {
+    for (const char* const name :
+         {"client_encoding", "extra_float_digits", "standard_conforming_strings"}) {
       if (ascii::sameIgnoringCase(setting.name(), name))
         throw UsageError{fmt::format("{} cannot be set for one call", name)};
     }

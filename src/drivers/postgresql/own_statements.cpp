@@ -7,20 +7,27 @@
 namespace hads::detail::pg {
 
 void OwnStatements::queuePrepares() {
+  if (wanted_.empty()) [[likely]]
+    return;
   preparing_ = std::exchange(wanted_, {});
+  wire_.queue("BEGIN");
   for (const char* const sql : preparing_) {
     Statement& statement = statements_[sql];
     statement.plan = plans_.add();
     statement.name = plans_.nameOf(statement.plan);
     wire_.queued(PQsendPrepare(wire_.get(), statement.name.c_str(), sql, 0, nullptr));
   }
+  wire_.queue("END");
 }
 
 bool OwnStatements::passPrepares(Waiter& waiter) {
+  if (preparing_.empty()) [[likely]]
+    return true;
+  wire_.skip(1, waiter);
   for (const char* const sql : std::exchange(preparing_, {})) {
     if (wire_.refused() || !wire_.skip(1, waiter)) statements_.erase(sql);
   }
-  return !wire_.refused();
+  return !wire_.refused() && wire_.skip(1, waiter);
 }
 
 void OwnStatements::queue(const char* sql, std::span<const char* const> parameters) {

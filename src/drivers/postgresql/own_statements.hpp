@@ -21,6 +21,8 @@ class OwnStatements {
   bool mayPrepare = false;
 
   /// These go first in a pipeline, so that it is known which of them the server has.
+  /// Parsing takes a snapshot, so they have a transaction of their own, and wait for a pipeline
+  /// that begins outside any other.
   void queuePrepares();
   /// False if one was refused.
   bool passPrepares(Waiter& waiter);

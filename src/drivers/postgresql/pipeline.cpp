@@ -85,7 +85,7 @@ class Pipeline {
 
   void queue(const std::string& beginSql, Waiter& waiter) {
     wire_.start(true);
-    own_.queuePrepares();
+    if (!inTransaction_) own_.queuePrepares();
     queueAll(prelude_.lasting);
     if (exchange_.probes) {
       // A transaction of its own, so that the statement's snapshot is the later one.

@@ -145,6 +145,28 @@ TEST_CASE("a search path leads each call to its own tables, and not to another c
   CHECK_THROWS_AS(db.read(select), SqlError);
 }
 
+TEST_CASE("the statements that hads prepares for itself take no snapshot ahead of a transaction") {
+  const Pair& pair = Pair::shared(ServerKind::postgres);
+  Config config = pair.config();
+  config.pool.maxActive = 1;
+  const Sql level{"SELECT current_setting('transaction_isolation')"};
+  const auto setsLevel = [&](Connection& c) {
+    c.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+    return c.query(level);
+  };
+  for (int first = 0; first < 4; ++first) {
+    HighAvailableDataSource db{config};
+    for (int call = first; call < first + 12; ++call) {
+      Options options{.isolation = Isolation::repeatableRead};
+      if (call % 3 == 0) options.settings = {{"app.tenant", call}};
+      const ResultSet rows = call % 4 == 0   ? db.write(setsLevel)
+                             : call % 4 == 1 ? db.read(level, options)
+                                             : db.write(level, options);
+      CHECK(rows[0].get<std::string>(0) == "repeatable read");
+    }
+  }
+}
+
 TEST_CASE("a setting that cannot be made is the error of its own call") {
   const Site site{ServerKind::postgres};
   HighAvailableDataSource db{site.config};
@@ -155,11 +177,14 @@ TEST_CASE("a setting that cannot be made is the error of its own call") {
   CHECK_THROWS_AS(db.read(valueOfItem(1), {.settings = {{"", 1}}}), UsageError);
   CHECK_THROWS_AS(db.read(valueOfItem(1), {.settings = {{"a.b", std::string(1, '\0')}}}),
                   UsageError);
+  CHECK_THROWS_AS(db.read(valueOfItem(1), {.settings = {{"extra_float_digits", -5}}}), UsageError);
   CHECK(numberIn(db.read(valueOfItem(1))) == 10);
+  const Options limited{.settings = {{"statement_timeout", std::chrono::seconds{2}}}};
+  CHECK(db.read(Sql{"SHOW statement_timeout"}, limited)[0].get<std::string>(0) == "2s");
 
   const TempDir folder;
   HighAvailableDataSource file{
-      configOf({{.name = "a", .url = "sqlite:" + folder.replace("empty.db", "")}})};
+      configOf({{.name = "a", .url = "sqlite:" + folder.file("a.db") + "?mode=rwc"}})};
   CHECK(contains(
       messageOf<UsageError>([&] { file.read(Sql{"SELECT 1"}, {.settings = {{"a.b", 1}}}); }),
       "Options::settings needs"));

@@ -221,8 +221,11 @@ TEST_CASE("without a primary the furthest replica serves, and a failover's lost 
     Pair pair{kind};
     Relay toLast{pair.a->port()};
     const auto last = pair.a->startReplica({}, toLast.port());
-    HighAvailableDataSource db{
-        patientConfigOf({nodeAt("a", *pair.a), nodeAt("b", *pair.b), nodeAt("c", *last)})};
+    Config config =
+        patientConfigOf({nodeAt("a", *pair.a), nodeAt("b", *pair.b), nodeAt("c", *last)});
+    // A read that was late on the furthest replica would leave it for the other.
+    config.health.hedging = false;
+    HighAvailableDataSource db{config};
     REQUIRE(db.awaitProbes(kPatience));
     toLast.inflictOnAll(Relay::Fault::discard);
     db.write(kIncrement);

@@ -109,6 +109,21 @@ TEST_CASE("a token is looked for on a replica, on the primary, and after a pause
   CHECK(machine.next(event::Paused{}, step.until).cause == Step::Cause::behind);
 }
 
+TEST_CASE("without a primary, a read asks each replica and returns to the one furthest ahead") {
+  CallMachine machine = machineOf(CallMachine::Kind::read);
+  machine.next(event::Behind{.node = 1, .othersLeft = true, .mayDoWithout = true}, kCallStart);
+  machine.next(event::Behind{.node = 2, .othersLeft = true, .mayDoWithout = true}, kCallStart);
+  CHECK_FALSE(machine.settles());
+  machine.next(event::Behind{.node = 3, .mayDoWithout = true, .isFurthest = false}, kCallStart);
+  CHECK(machine.settles());
+  CHECK(machine.route().avoided == std::vector<NodeIndex>{1, 3});
+
+  // A primary has come back meanwhile.
+  machine.next(event::Behind{.node = 2, .primaryAnswers = true}, kCallStart);
+  CHECK_FALSE(machine.settles());
+  CHECK(machine.route().primary);
+}
+
 TEST_CASE(
     "a read that loses its link runs again at once elsewhere, and all retries share one wait") {
   CallMachine machine = machineOf(CallMachine::Kind::read);
