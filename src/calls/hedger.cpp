@@ -167,6 +167,7 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
   }
   const auto snapshot = router.table().snapshot();
   const NodeRanks* const ranks = snapshot->ranksOf(*other->pool());
+  const bool tookBudget = refundable_;
   // The primary takes the replicas' reads only within the budget.
   refundable_ = refundable_ && ranks != nullptr && isReplica(*ranks);
   const auto trace =
@@ -185,6 +186,7 @@ void Hedger::startCopy(std::shared_ptr<const void> permit, TimePoint now) {
        .timeout = read_->timeout,
        .needs = call_.isUnproven ? Needs{.tokens = call_.needs.tokens} : call_.needs,
        .settings = call_.options.settings,
+       .tookBudget = tookBudget,
        .whenEnded = [held = std::move(permit), trace](const ReadCopy& copy) {
          trace->end(copy.error());
        }});

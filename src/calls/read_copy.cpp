@@ -65,9 +65,11 @@ bool ReadCopy::borrowAndSend() {
   if (!terms_.settings.empty())
     ConnectionAccess::sessionOf(*connection_).useSettings(terms_.settings);
   const Session::Guard session = guardOf(*connection_);
-  if (!state_.compare_exchange_strong(waiting, State::running) ||
-      FreshnessCheck{*context_, pool, session.link(), Clock::now(), deadline}.prove(terms_.needs) !=
-          Proof::fresh) {
+  if (!state_.compare_exchange_strong(waiting, State::running)) return false;
+  if (FreshnessCheck{*context_, pool, session.link(), Clock::now(), deadline}.prove(terms_.needs) !=
+      Proof::fresh) {
+    // The budget limits statements, and none was sent.
+    if (terms_.tookBudget) context_->refundHedge();
     return false;
   }
 

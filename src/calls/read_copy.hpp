@@ -27,6 +27,7 @@ class ReadCopy final : public CallScope, public std::enable_shared_from_this<Rea
     /// The writes that the node must have.
     Needs needs{};
     std::vector<CallSetting> settings{};
+    bool tookBudget = false;
     /// Runs on the worker once the state is final, and is then destroyed.
     std::function<void(const ReadCopy&)> whenEnded{};
   };
