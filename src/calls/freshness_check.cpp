@@ -73,8 +73,8 @@ bool FreshnessCheck::hasTokens(const Positions& tokens) {
 const ServerStatus& FreshnessCheck::ask() {
   const TimePoint askedAt = Clock::now();
   // A member of a group can wait for the group by itself.
-  const bool inGroup = answer_ && !answer_->syncGroup.empty();
-  learn(link_.ask(inGroup ? &DriverConnection::catchUp : &DriverConnection::progress), askedAt);
+  caughtUp_ = answer_ && !answer_->syncGroup.empty();
+  learn(link_.ask(caughtUp_ ? &DriverConnection::catchUp : &DriverConnection::progress), askedAt);
   return *answer_;  // NOLINT(bugprone-unchecked-optional-access): `learn` has set it.
 }
 
@@ -113,6 +113,10 @@ Proof FreshnessCheck::awaitWrites(const Demand& demand) {
       marks_->warnOfNoPosition(node_->name(), answer_ ? answer_->whyNoPosition : "");
       return Proof::impossible;
     }
+    if (shouldCatchUp(*gap)) {
+      ask();
+      continue;
+    }
     const TimePoint now = Clock::now();
     const bool lags =
         gap->askedAt >= endOfPatience(*gap) && (answer_ || gap->askedAt >= started_ - kLaggardGap);
@@ -131,6 +135,20 @@ Proof FreshnessCheck::awaitWrites(const Demand& demand) {
   }
   if (waited) ++context_.counters.readsWaited;
   return Proof::fresh;
+}
+
+/// A Galera member with a binary log cannot tell what it has applied without waiting for its group.
+/// However old the write, that is worth it unless the member is clearly behind and another can
+/// serve.
+bool FreshnessCheck::shouldCatchUp(const Marks::Shortfall& gap) const {
+  if (caughtUp_ || !answer_ || answer_->syncGroup.empty() || answer_->position.empty() ||
+      !gap.positions)
+    return false;
+  const auto isClose = [this, &reported = answer_->position](const std::string& wanted) {
+    return lender_.connector().driver().compare(reported, wanted) < Reach::behind;
+  };
+  return std::ranges::all_of(*gap.positions, isClose) ||
+         context_.router->table().snapshot()->isWriter(lender_);
 }
 
 bool FreshnessCheck::awaitCut() {

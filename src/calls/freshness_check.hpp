@@ -55,6 +55,7 @@ class FreshnessCheck {
   const ServerStatus& ask();
   void learn(ServerStatus answer, TimePoint askedAt);
   Proof awaitWrites(const Demand& demand);
+  bool shouldCatchUp(const Marks::Shortfall& gap) const;
   bool awaitCut();
   /// Polls while other reads wait for it, or waits for one that does. True if that took a pause.
   bool poll(const Demand& demand, Marks::Shortfall gap);
@@ -74,6 +75,7 @@ class FreshnessCheck {
   std::optional<ServerStatus> answer_;
   /// Set once the primary has been asked.
   std::optional<bool> hasCut_;
+  bool caughtUp_ = false;
 };
 
 }  // namespace hads::detail

@@ -214,10 +214,13 @@ std::optional<Marks::Shortfall> Marks::shortfall(ServerProgress* server, const D
     if (first->positions) gap.since = first->at;
     gap.newestWrite = std::prev(end)->at;
     gap.needsCut = !first->positions;
+    gap.positions = first->positions;
   }
   if (lacksForgotten || lacksOthers) {
-    if (const auto cut = firstAfter(cuts_, all); cut != cuts_.end())
-      gap.since = std::min(gap.since, cut->at);
+    if (const auto cut = firstAfter(cuts_, all); cut != cuts_.end() && cut->at < gap.since) {
+      gap.since = cut->at;
+      gap.positions = cut->positions;
+    }
     const Ticket wanted = lacksOthers ? demand.ticket : forgotten_;
     gap.needsCut = gap.needsCut || cuts_.empty() || cuts_.back().ticket < wanted;
   }

@@ -75,6 +75,8 @@ class Marks : public std::enable_shared_from_this<Marks> {
     /// No answer can show that it has them before the primary has given a cut.
     bool needsCut = false;
     bool unprovable = false;
+    /// The oldest that it may lack, if any are known.
+    std::shared_ptr<const std::vector<std::string>> positions{};
   };
 
   Marks(std::shared_ptr<Runtime> runtime, std::shared_ptr<Freshness> freshness);
