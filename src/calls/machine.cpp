@@ -79,6 +79,8 @@ Step CallMachine::next(const event::Waited& waited, TimePoint now) {
 Step CallMachine::next(const event::Returned& returned, TimePoint now) {
   wasSent_ = wasSent_ || returned.wasSent;
   if (returned.wasSent) deadline_ = endOfWait(now);
+  // By now the replicas may have its writes, and the primary may be what made its group late.
+  if (returned.wasSent && patience_ > Duration{}) route_.primary = onlyPrimary_;
   return now >= deadline_ ? expire(now) : borrow(now);
 }
 
