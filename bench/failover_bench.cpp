@@ -1,5 +1,5 @@
 // What callers see while nodes fail, with default settings. Arguments name the parts to run:
-// node, promotion, tokens, file, busy. By default all.
+// node, promotion, file, busy. By default all.
 
 #include <fmt/format.h>
 
@@ -230,39 +230,6 @@ void benchPromotion(const std::vector<ServerKind>& kinds) {
   }
 }
 
-void benchTokens(const std::vector<ServerKind>& kinds) {
-  constexpr int kReads = 10'000;
-  fmt::print("\n| Database | Token reads | Stale | Served by the replica |\n");
-  fmt::print("|---|---|---|---|\n");
-  for (const ServerKind kind : kinds) {
-    Pair pair{kind};
-    Config config = configOf(pair.config().nodes);
-    // As in another process, only the token tells of the write.
-    config.consistency = Consistency::eventual;
-    HighAvailableDataSource db{config};
-    const std::jthread delay{[&](const std::stop_token& stop) {
-      while (!stop.stop_requested()) {
-        pair.b->pauseReplay();
-        std::this_thread::sleep_for(100ms);
-        pair.b->resumeReplay();
-        std::this_thread::sleep_for(400ms);
-      }
-    }};
-    int stale = 0;
-    int onReplica = 0;
-    for (int i = 0; i < kReads; ++i) {
-      WriteToken token;
-      const int written = db.write(increment, {.token = &token});
-      const auto [seen, replica] =
-          db.read([](Connection& c) { return std::pair{count(c), c.nodeName() == "b"}; },
-                  {.after = &token});
-      stale += seen < written ? 1 : 0;
-      onReplica += replica ? 1 : 0;
-    }
-    fmt::print("| {} | {} | {} | {} |\n", kindName(kind), kReads, stale, onReplica);
-  }
-}
-
 void benchFile(const std::vector<ServerKind>& /*kinds*/) {
   const TempDir folder;
   const std::array files{bench::sqliteFile(folder, "one"), bench::sqliteFile(folder, "other")};
@@ -327,7 +294,6 @@ int main(int argc, char** argv) try {
   const std::vector<std::string_view> chosen{argv + 1, argv + argc};
   for (const auto& [name, part] : {std::pair{"node", &benchNodeFailure},
                                    {"promotion", benchPromotion},
-                                   {"tokens", benchTokens},
                                    {"file", benchFile},
                                    {"busy", benchBusy}}) {
     if (chosen.empty() || std::ranges::count(chosen, name) > 0) part(kinds);

@@ -27,8 +27,8 @@ std::vector<NodeConfig> nodesOf(const Pair& pair) {
   return {serverNode(pair.a->url(), "a"), serverNode(pair.b->url(), "b")};
 }
 
-/// Each read follows a write at once, on another thread. `latest` reads through a second data
-/// source, which knows no more of the write than another process would.
+/// Each read follows a write at once, on another thread. `latest` and a token read through a second
+/// data source, which knows no more of the write than another process would.
 void countMisses(const Pair& pair, std::string_view name) {
   constexpr int kReads = 10'000;
   const auto writer = open({.nodes = nodesOf(pair)});
@@ -41,17 +41,21 @@ void countMisses(const Pair& pair, std::string_view name) {
       std::this_thread::sleep_for(400ms);
     }
   }};
-  const auto misses = [&](HighAvailableDataSource& reader, std::optional<Consistency> level) {
+  const auto misses = [&](HighAvailableDataSource& reader, std::optional<Consistency> level,
+                          bool withToken = false) {
     int missed = 0;
+    WriteToken token;
+    const Options options{.after = withToken ? &token : nullptr, .consistency = level};
     for (int i = 0; i < kReads; ++i) {
-      const int written = writer->write(test::increment);
-      const auto read = [&] { return reader.read(test::count, {.consistency = level}); };
+      const int written = writer->write(test::increment, {.token = withToken ? &token : nullptr});
+      const auto read = [&] { return reader.read(test::count, options); };
       missed += std::async(std::launch::async, read).get() < written ? 1 : 0;
     }
     return missed;
   };
   exactly(fmt::format("{}: misses among 10,000 default reads", name), misses(*writer, {}), 0);
   exactly("The same with `latest`", misses(*other, Consistency::latest), 0);
+  exactly("The same with a token", misses(*other, {}, true), 0);
   figure("The same with `eventual`", misses(*writer, Consistency::eventual), kCount);
 }
 

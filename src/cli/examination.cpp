@@ -44,8 +44,8 @@ class Examiner {
       return;
     }
     try {
-      Connection connection =
-          source_.getConnection({.target = result.node.name, .timeout = limit_});
+      Connection connection = source_.getConnection(
+          {.target = result.node.name, .timeout = limit_, .consistency = Consistency::eventual});
       connection.setTimeout(limit_);
       askServer(connection, result);
       if (!result.reviewed) return;

@@ -93,6 +93,16 @@ TEST_CASE("check names a withheld function with its grant, and missing GTIDs") {
   mysql.sql("SET GLOBAL gtid_mode = ON");
 }
 
+TEST_CASE("check examines a replica whatever the file's consistency") {
+  const TempDir folder;
+  const std::string url = "sqlite:" + folder.file("a.db") + "?mode=rwc";
+  const std::string lines = "hads.consistency=latest\na.url=" + url +
+                            "\na.role=primary\nb.url=" + url + "\nb.role=replica\n";
+  const RunResult result = checkLines(lines);
+  checkSays(result.out, "2 of 2 nodes up");
+  checkOmits(result.out, "could not be checked");
+}
+
 TEST_CASE("check names a pooler and a balancer") {
   const PgBouncer pooler{*sharedPair(ServerKind::postgres).primary};
   const std::string pooled =
