@@ -205,6 +205,11 @@ bool Call::avoids(const Pool& pool) const noexcept {
   return std::ranges::count(avoided_, &pool, &std::shared_ptr<Pool>::get) > 0;
 }
 
+bool Call::hasFailedOn(const Pool& pool) const noexcept {
+  return std::ranges::any_of(machine_.failedOn(),
+                             [&](NodeIndex node) { return met_[node].pool.get() == &pool; });
+}
+
 // Running
 
 void Call::run(Slot& slot) {

@@ -98,6 +98,7 @@ class Call {
   const std::shared_ptr<Node>& nodeAt(NodeIndex index) const noexcept { return met_[index].node; }
   /// The pools on which it has failed, or which are behind.
   bool avoids(const Pool& pool) const noexcept;
+  bool hasFailedOn(const Pool& pool) const noexcept;
   /// As `event::Probed::crashed`.
   std::uint32_t crashedSuspects() const;
   /// Turns a claimed slot into a connection. Nothing if it failed its validation.

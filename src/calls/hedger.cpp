@@ -134,9 +134,8 @@ void Hedger::describeCopies(LateWait& wait, const Node& node, TimePoint now) {
 }
 
 bool Hedger::mayUse(const Pool& pool, const NodeRanks& ranks) const {
-  if (&pool == attempt_.lender || &pool == triedPool()) return false;
-  // A replica that is further behind is better than one that does not answer.
-  if (call_.avoids(pool) && !call_.isUnproven) return false;
+  // A replica that was behind may have caught up, which the copy finds out.
+  if (&pool == attempt_.lender || &pool == triedPool() || call_.hasFailedOn(pool)) return false;
   if (ranks.refusesSerializable && call_.options.isolation == Isolation::serializable) return false;
   return isReplica(ranks) || !call_.machine().sparesPrimary();
 }

@@ -71,6 +71,8 @@ Step CallMachine::next(const event::Waited& waited, TimePoint now) {
     step.continues = true;
     return step;
   }
+  // A replica that gives no connection cannot be the one to serve, however far ahead it is.
+  if (mayDoWithout_ && !lagging_.empty() && !waited.primaryAnswers) return settle(now);
   // The others may be exhausted for good, while the one that was behind catches up.
   if (!route_.primary) behind_.reset();
   return askNextForWrites(waited.primaryAnswers, now);
@@ -115,6 +117,7 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   patience_ = std::max(patience_, kFirstPatience);
   route_.preferred.reset();
   settles_ = false;
+  mayDoWithout_ = behind.mayDoWithout;
   if (behind.isFurthest) furthest_ = behind.node;
   if (behind.othersLeft && !route_.primary) {
     lagging_.push_back(behind.node);
@@ -122,6 +125,10 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   }
   if (!behind.mayDoWithout) return askNextForWrites(behind.primaryAnswers, now);
   lagging_.push_back(behind.node);
+  return settle(now);
+}
+
+Step CallMachine::settle(TimePoint now) {
   std::erase(lagging_, furthest_);
   settles_ = true;
   patience_ = {};

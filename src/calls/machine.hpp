@@ -215,6 +215,7 @@ class CallMachine {
   bool metLag() const noexcept { return metLag_; }
   /// The replicas that have been behind since the last pause.
   const std::vector<NodeIndex>& lagging() const noexcept { return lagging_; }
+  const std::vector<NodeIndex>& failedOn() const noexcept { return failedOn_; }
   /// It has asked them all, and takes the one that is furthest ahead.
   bool settles() const noexcept { return settles_; }
 
@@ -226,6 +227,7 @@ class CallMachine {
   Step goOnBorrowing(TimePoint now) const;
   Step pause(Wait why, TimePoint until);
   Step expire(TimePoint now) const;
+  Step settle(TimePoint now);
   Step askNextForWrites(bool primaryAnswers, TimePoint now);
 
   void learnFromFailure();
@@ -253,6 +255,7 @@ class CallMachine {
   std::optional<NodeIndex> behind_;
   Duration patience_{};
   bool metLag_ = false;
+  bool mayDoWithout_ = false;
   bool settles_ = false;
   NodeIndex furthest_ = 0;
   std::vector<NodeIndex> lagging_;
