@@ -20,8 +20,9 @@ class Budget {
 
   explicit Budget(const Rates& rates) noexcept : rates_{rates}, tokens_{rates.capacity} {}
 
-  /// Takes one token if there is one. `successes` is the caller's running total.
-  bool take(TimePoint now, std::uint64_t successes) noexcept {
+  /// Takes one token if there is one. `successes` is the caller's running total. With `leavesHalf`,
+  /// half of the capacity must remain.
+  bool take(TimePoint now, std::uint64_t successes, bool leavesHalf = false) noexcept {
     if (now > refilledAt_) {
       add(rates_.perSecond * std::chrono::duration<double>{now - refilledAt_}.count());
       refilledAt_ = now;
@@ -30,7 +31,7 @@ class Budget {
       add(rates_.perSuccess * static_cast<double>(successes - successes_));
       successes_ = successes;
     }
-    if (tokens_ < 1) return false;
+    if (tokens_ < 1 + (leavesHalf ? rates_.capacity / 2 : 0)) return false;
     tokens_ -= 1;
     return true;
   }

@@ -34,13 +34,13 @@ void CallContext::refundRetry() {
   retries_.refund();
 }
 
-CallContext::HedgePermit CallContext::permitHedge(StatementKey statement, bool suspected,
-                                                  bool free) {
+CallContext::HedgePermit CallContext::permitHedge(StatementKey statement, bool suspected, bool free,
+                                                  bool isLongShot) {
   std::unique_lock lock{mutex_};
   const auto [first, last] = hedged_.equal_range(statement);
   if (!suspected && std::any_of(first, last, [](const auto& copy) { return !copy.second; }))
     return {};
-  if (!free && !hedges_.take(Clock::now(), successes_)) return {.budgetSpent = true};
+  if (!free && !hedges_.take(Clock::now(), successes_, isLongShot)) return {.budgetSpent = true};
   const auto entry = hedged_.emplace(statement, false);
   lock.unlock();
   return {.held = {this, [self = shared_from_this(), entry](const void* /*context*/) {

@@ -75,7 +75,8 @@ class CallContext : public std::enable_shared_from_this<CallContext> {
   };
   /// Unless its node is `suspected`, one hedge of a statement runs at a time: if that is slow too,
   /// the statement is slow everywhere, and more would only add load. A `free` one needs no budget.
-  HedgePermit permitHedge(StatementKey statement, bool suspected, bool free);
+  /// One that `isLongShot`, as when the replicas have lacked its writes, leaves half for others.
+  HedgePermit permitHedge(StatementKey statement, bool suspected, bool free, bool isLongShot);
   /// Copies of it that are stuck no longer keep others from being sent.
   void noteHedgeWon(StatementKey statement);
   void refundHedge();

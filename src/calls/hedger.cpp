@@ -148,9 +148,9 @@ std::shared_ptr<const void> Hedger::permitFor(const Node& node, TimePoint now) {
     return nullptr;
   }
   const bool outlier = context.outliers->isOutlier(node);
-  auto permit =
-      context.permitHedge(read_ != nullptr ? read_->key : 0,
-                          outlier || copy_ || context.outliers->hasStrikes(node), outlier);
+  auto permit = context.permitHedge(read_ != nullptr ? read_->key : 0,
+                                    outlier || copy_ || context.outliers->hasStrikes(node), outlier,
+                                    call_.machine().route().primary);
   if (permit.budgetSpent && !std::exchange(refused_, true)) ++context.counters.hedgesRefused;
   refundable_ = !outlier;
   return std::move(permit.held);

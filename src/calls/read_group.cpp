@@ -119,7 +119,8 @@ class ReadGroup final : public Group {
   bool mayHedge(Member& member) noexcept {
     try {
       const bool free = context.outliers->isOutlier(*node);
-      if (context.permitHedge(member.call->statement, true, free).budgetSpent) {
+      const bool wantsPrimary = member.call->call.machine().route().primary;
+      if (context.permitHedge(member.call->statement, true, free, wantsPrimary).budgetSpent) {
         if (!std::exchange(member.wasRefused, true)) ++context.counters.hedgesRefused;
         return false;
       }
