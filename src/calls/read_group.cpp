@@ -103,7 +103,9 @@ class ReadGroup final : public Group {
     const bool copies = decideLate(wait) == Late::copy;
     sendBackEnded(now);
     for (Member& member : members) {
-      if (!member.left && copies && mayHedge(member)) sendBack(member, true);
+      // Until its statement has been sent, a read that leaves repeats nothing.
+      if (!member.left && copies && (exchange.steps.empty() || mayHedge(member)))
+        sendBack(member, true);
       if (member.isHedged && member.call->completed) noteWin(member);
     }
     // Its reads can wait in their lane for a node that answers.
