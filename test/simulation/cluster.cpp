@@ -407,6 +407,13 @@ void Cluster::silencePooledLinks(std::size_t server) {
   }
 }
 
+bool Cluster::hasSilentPooledLinks(std::size_t server) const {
+  return std::ranges::any_of(sessions_, [server](const auto& entry) {
+    const Session& session = *entry.second;
+    return session.server == server && session.pooled && session.silent && !session.hungUpAt;
+  });
+}
+
 void Cluster::setPassword(std::string password) { password_ = std::move(password); }
 
 int Cluster::arm(Trap trap) {

@@ -83,6 +83,8 @@ class Cluster {
   /// Both spare the sessions of probes.
   void endPooledSessions(std::size_t server);
   void silencePooledLinks(std::size_t server);
+  /// They stay silent until hads gives them up, which may be in a later round.
+  bool hasSilentPooledLinks(std::size_t server) const;
   void setPassword(std::string password);
   /// Returns a number for `struckOn`.
   int arm(Trap trap);

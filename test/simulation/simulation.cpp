@@ -60,7 +60,9 @@ Checker::Round Simulation::roundOf(const std::array<Fault, 2>& pair) const {
   const auto hasSoundReplica = [&](const std::shared_ptr<Cluster>& cluster) {
     for (std::size_t server = 0; server < Cluster::kMembers; ++server) {
       const auto harms = [&](const Fault& fault) { return fault.harms(*cluster, server); };
-      if (server != cluster->primary() && std::ranges::none_of(pair, harms)) return true;
+      if (server != cluster->primary() && std::ranges::none_of(pair, harms) &&
+          !cluster->hasSilentPooledLinks(server))
+        return true;
     }
     return false;
   };
