@@ -76,10 +76,19 @@ void ReplicationGroup::rejoin(int member) {
     throw std::runtime_error{"the group never expelled a member:\n" + server.log()};
   if (frozen) {
     server.thaw();
-    // It takes a moment to learn that it was expelled.
-    if (!eventually([&] { return stateOf(member) != "ONLINE"; }))
+    // It takes a moment to learn that it was expelled, and then ends even a login that is under
+    // way.
+    const auto leaves = [&] {
+      try {
+        if (stateOf(member) == "ONLINE") return false;
+        server.sql("STOP GROUP_REPLICATION");
+        return true;
+      } catch (const std::runtime_error&) {
+        return false;
+      }
+    };
+    if (!eventually(leaves))
       throw std::runtime_error{"a member never left its group:\n" + server.log()};
-    server.sql("STOP GROUP_REPLICATION");
   }
   join(member);
   // An expelled member turns this on, and only an administrator turns it off.
