@@ -52,6 +52,8 @@ void Call::countReadOnPrimary(const Pool& lender) {
                                                : context.counters.behind);
   } else if (onPrimary && target.empty()) {
     ++context.counters.noReplica;
+  } else if (search_ && !target.empty()) {
+    ++context.counters.readsWaited;
   }
 }
 

@@ -85,6 +85,21 @@ std::string primariesText(const Status& status) {
   return text;
 }
 
+/// What it has taken for reads to see their writes, and what a failover has lost.
+std::string freshnessText(const Status& status) {
+  const ReadsOnPrimary& moved = status.readsOnPrimary;
+  std::string text;
+  if (status.readsWaited + moved.behind + moved.noPosition + status.readsUnproven > 0) {
+    text = fmt::format(
+        "Reads after a write: {} waited for a replica, {} used the primary because of lag and {} "
+        "for want of a log position, {} may have been stale.\n",
+        status.readsWaited, moved.behind, moved.noPosition, status.readsUnproven);
+  }
+  if (status.lostWrites > 0)
+    text += fmt::format("Acknowledged writes lost in a failover: {}.\n", status.lostWrites);
+  return text;
+}
+
 /// What was done about slow nodes and overload. Empty if nothing was.
 std::string overloadText(const Status& status) {
   std::uint64_t cancels = 0;
@@ -175,7 +190,7 @@ std::string summaryText(const Status& status, bool counts) {
                      counted(status.failovers, "failover"), counted(status.readRetries, "read"),
                      counted(status.writeRetries, "write"), counted(status.unavailable, "call"),
                      counted(status.unknownOutcomes, "unknown outcome")) +
-         overloadText(status);
+         freshnessText(status) + overloadText(status);
 }
 
 std::vector<ClusterStatus> clustersOf(const Status& status) {

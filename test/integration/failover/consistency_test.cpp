@@ -12,6 +12,8 @@
 
 #include "integration/failover/pair.hpp"
 #include "support/futures.hpp"
+#include "support/paths.hpp"
+#include "support/process.hpp"
 #include "support/temp_dir.hpp"
 
 namespace hads::test {
@@ -200,6 +202,26 @@ TEST_CASE("a read pays no round trip for a write that its server is known to hav
     CHECK(takesOne([&] { db.read(count, {.after = &token}); }));
     CHECK(db.read(nodeOf, {.after = &token}) == "b");
   }
+}
+
+TEST_CASE("a read that names a replica waits for it, and hads status counts that") {
+  const Pair& pair = Pair::shared(ServerKind::postgres);
+  const TempDir folder;
+  Config config = pair.config();
+  config.control.endpoint = "ipc://" + folder.file("hads.sock");
+  HighAvailableDataSource db{config};
+  REQUIRE(eventually([&] { return db.read(nodeOf) == "b"; }));
+  std::optional<Paused> paused{std::in_place, *pair.b};
+  const int written = db.write(increment);
+  const std::uint64_t before = statusOf(db, "b").pool.requests;
+  auto waiting = readLater(db, kCount, {.target = "b"});
+  REQUIRE(eventually([&] { return statusOf(db, "b").pool.requests > before + 1; }));
+  CHECK(db.read(nodeOf) == "a");
+  paused.reset();
+  CHECK(numberIn(waiting.get()) == written);
+  CHECK(db.status().readsWaited > 0);
+  CHECK(contains(runOrThrow({buildDir() + "/hads", "status", "--control", config.control.endpoint}),
+                 "waited for a replica, 1 used the primary because of lag"));
 }
 
 TEST_CASE("a notification's callback sees the write that sent it") {
