@@ -54,7 +54,8 @@ class OwnTask final : public AsyncTask {
 template <class Done, class... Result>
 std::unique_ptr<AsyncTask> ownTask(Done done, Result... result) {
   auto checked = checkedDone<std::tuple_element_t<0, std::tuple<Result..., void>>>(std::move(done));
-  return std::make_unique<OwnTask<decltype(checked), Result...>>(std::move(checked), std::move(result)...);
+  return std::make_unique<OwnTask<decltype(checked), Result...>>(std::move(checked),
+                                                                 std::move(result)...);
 }
 
 }  // namespace detail

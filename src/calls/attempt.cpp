@@ -51,7 +51,8 @@ void Attempt::run(event::Failed& failure) {
     failure.workStarted = progress.started;
     failure.statement = progress.lastStatement;
     failure.crashedBefore = crashedBefore;
-    failure.behind = behind_;
+    failure.behind = behind_ || (asksAgain_ && classify(failure.error) == Failure::timeout &&
+                                 Clock::now() >= call.limit);
     // The work needs longer than it had.
     if (classify(failure.error) == Failure::timeout && progress.started != kNever) {
       call.noteWorkTime(2 * (Clock::now() - progress.started));
@@ -116,8 +117,10 @@ bool Attempt::mayRisk(StatementKey statement) {
 void Attempt::judge(std::optional<ServerStatus> answer, Link& link) {
   const TimePoint started = Clock::now();
   for (FreshnessCheck* check = &check_.value();;) {  // NOLINT(bugprone-unchecked-optional-access)
+    asksAgain_ = call.machine().metLag();
     const Proof proof =
         answer ? check->judge(call.needs, std::move(*answer)) : check->prove(call.needs);
+    asksAgain_ = false;
     const TimePoint now = Clock::now();
     if (!answer) call.checkedAt = now;
     if (call.accepts(proof, *lender, check)) return;

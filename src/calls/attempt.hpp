@@ -48,6 +48,8 @@ class Attempt : public CallScope, private ServerCheck {
   std::optional<FreshnessCheck> check_;
   bool linkWasDead_ = false;
   bool behind_ = false;
+  /// If its time runs out now, the cause is still that nodes were behind.
+  bool asksAgain_ = false;
 };
 
 // Each is `Attempt::run` for its kind of call, in a file of its own.

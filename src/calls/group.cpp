@@ -21,7 +21,7 @@ Group::Group(CallContext& shared, AsyncCalls::Calls calls, Pool& pool)
   }
   kind = Kind::group;
   whyHere = members.front().call->call.kind == Call::Kind::read ? "grouped with other reads"
-                                                               : "grouped with other writes";
+                                                                : "grouped with other writes";
   stop = &async.aborted();
   adviseAt = started + kLookGap;
 }

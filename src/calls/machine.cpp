@@ -115,6 +115,7 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   if (!route_.primary || onlyPrimary_) behind_ = behind.node;
   metLag_ = true;
   patience_ = std::max(patience_, kFirstPatience);
+  if (now >= terms_.limit) return expire(now);
   route_.preferred.reset();
   settles_ = false;
   mayDoWithout_ = behind.mayDoWithout;

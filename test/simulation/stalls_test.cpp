@@ -7,7 +7,7 @@
 #include "support/contains.hpp"
 
 // They make millions of calls, which would take AddressSanitizer over ten minutes.
-#ifndef __SANITIZE_ADDRESS__
+#ifndef HADS_TEST_ADDRESS_SANITIZER
 
 namespace hads::test::sim {
 namespace {

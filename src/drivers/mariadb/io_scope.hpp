@@ -2,9 +2,9 @@
 
 #include <mysql.h>
 
+#include <cstddef>
 #include <functional>
 #include <utility>
-#include <cstddef>
 
 #include "hads/driver.hpp"
 
