@@ -309,9 +309,9 @@ DATABASE_TEST(server, "a write repeats a copy of a forward range, and never of a
       return source.write([&](Connection& connection) {
         const std::uint64_t stored = connection.copyIn("t", {"n"}, rows);
         if (++runs > 1) return stored;
-        relay.onClientSends(atCommit ? commit : "last", Relay::Fault::cut,
+        relay.onClientSends(atCommit ? commit : "the final step", Relay::Fault::cut,
                             Relay::Moment::beforeForwarding);
-        connection.executeScript("SELECT 'last'");
+        connection.executeScript("SELECT 'the final step'");
         return stored;
       });
     };
