@@ -41,7 +41,8 @@ std::string keyRowOf(std::string_view marker) {
 std::int64_t secondsOf(std::string_view stamp) {
   constexpr std::int64_t kStartOf2020 = 1'577'836'800;
   std::int64_t milliseconds = 0;
-  std::from_chars(stamp.data(), stamp.data() + kStampSize, milliseconds);
+  stamp = stamp.substr(0, kStampSize);
+  std::from_chars(stamp.begin(), stamp.end(), milliseconds);
   return milliseconds / 1000 - kStartOf2020;
 }
 

@@ -106,21 +106,28 @@ TimePoint FreshnessCheck::endOfPatience(const Marks::Shortfall& gap) const noexc
   return after(gap.since, patience_);
 }
 
+bool FreshnessCheck::isUnprovable(const Marks::Shortfall& gap) {
+  const bool reportsNone = answer_ && answer_->position.empty() && answer_->syncGroup.empty();
+  if (!gap.unprovable && !reportsNone) return false;
+  marks_->warnOfNoPosition(node_->name(), answer_ ? answer_->whyNoPosition : "");
+  return true;
+}
+
+bool FreshnessCheck::isHopeless(const Marks::Shortfall& gap) const {
+  const bool lags =
+      gap.askedAt >= endOfPatience(gap) && (answer_ || gap.askedAt >= started_ - kLaggardGap);
+  return lags || Clock::now() >= giveUpAt_ || (answer_ && answer_->position.empty());
+}
+
 Proof FreshnessCheck::awaitWrites(const Demand& demand) {
   bool waited = false;
   while (const auto gap = marks_->shortfall(link_.progress.get(), demand)) {
-    if (gap->unprovable || (answer_ && answer_->position.empty() && answer_->syncGroup.empty())) {
-      marks_->warnOfNoPosition(node_->name(), answer_ ? answer_->whyNoPosition : "");
-      return Proof::impossible;
-    }
+    if (isUnprovable(*gap)) return Proof::impossible;
     if (shouldCatchUp(*gap)) {
       ask();
       continue;
     }
-    const TimePoint now = Clock::now();
-    const bool lags =
-        gap->askedAt >= endOfPatience(*gap) && (answer_ || gap->askedAt >= started_ - kLaggardGap);
-    if (lags || now >= giveUpAt_ || (answer_ && answer_->position.empty())) return Proof::behind;
+    if (isHopeless(*gap)) return Proof::behind;
     if (gap->needsCut && link_.progress) {
       if (awaitCut()) continue;
       // The call may have to choose the replica that is furthest ahead.

@@ -55,6 +55,9 @@ class FreshnessCheck {
   const ServerStatus& ask();
   void learn(ServerStatus answer, TimePoint askedAt);
   Proof awaitWrites(const Demand& demand);
+  /// Warns if so.
+  bool isUnprovable(const Marks::Shortfall& gap);
+  bool isHopeless(const Marks::Shortfall& gap) const;
   bool shouldCatchUp(const Marks::Shortfall& gap) const;
   bool awaitCut();
   /// Polls while other reads wait for it, or waits for one that does. True if that took a pause.

@@ -22,20 +22,20 @@ std::shared_ptr<HeldConnection> newHeldConnection() { return std::make_shared<He
 void openHeld(const std::weak_ptr<CallContext>& context, HeldConnection& held, const Sql* query,
               std::unique_ptr<AsyncTask> task, KeptOptions options, const std::stop_token& stop,
               std::source_location where) {
-  std::shared_ptr<CallContext> calls = context.lock();
+  const std::shared_ptr<CallContext> calls = context.lock();
   if (!calls) {
     task->complete(std::make_exception_ptr(Unavailable{kClosed}));
     return;
   }
   calls->router->fork().check();
-  held.open(std::move(calls), query, std::move(task), std::move(options), stop, where);
+  held.open(calls, query, std::move(task), std::move(options), stop, where);
 }
 
 void startStep(const std::shared_ptr<HeldConnection>& held, HeldStep step,
                std::unique_ptr<AsyncTask> task, const std::stop_token& stop) {
-  // A copy, since the completion may destroy the handle before this returns.
-  if (const std::shared_ptr<HeldConnection> kept = held) {
-    kept->start(step, std::move(task), stop);
+  if (held) {
+    // A copy, since the completion may destroy the handle before this returns.
+    std::shared_ptr { held } -> start(step, std::move(task), stop);
   } else {
     task->complete(std::make_exception_ptr(
         UsageError{"the transaction or stream has been moved from, or was never begun"}));
@@ -48,7 +48,7 @@ HeldConnection::~HeldConnection() {
 
 // Getting the connection
 
-void HeldConnection::open(std::shared_ptr<CallContext> context, const Sql* query,
+void HeldConnection::open(const std::shared_ptr<CallContext>& context, const Sql* query,
                           std::unique_ptr<AsyncTask> task, KeptOptions options,
                           const std::stop_token& stop, std::source_location where) {
   Options& given = options.get();

@@ -28,8 +28,9 @@ class HeldConnection : public std::enable_shared_from_this<HeldConnection> {
   std::uint64_t id() const noexcept { return id_; }
 
   /// As `openHeld`.
-  void open(std::shared_ptr<CallContext> context, const Sql* query, std::unique_ptr<AsyncTask> task,
-            KeptOptions options, const std::stop_token& stop, std::source_location where);
+  void open(const std::shared_ptr<CallContext>& context, const Sql* query,
+            std::unique_ptr<AsyncTask> task, KeptOptions options, const std::stop_token& stop,
+            std::source_location where);
   /// The borrow has succeeded.
   void take(std::unique_ptr<Connection> connection);
   void start(HeldStep step, std::unique_ptr<AsyncTask> task, const std::stop_token& stop);

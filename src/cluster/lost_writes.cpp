@@ -34,10 +34,32 @@ std::string describeLoss(const std::vector<std::source_location>& lost) {
 
 }  // namespace
 
+std::vector<std::source_location> Marks::lostAmong(const std::vector<Mark>& marks,
+                                                   const Evidence& primary) {
+  const std::string& position = primary.server.position;
+  std::vector<std::source_location> lost;
+  bool lacks = false;
+  bool isProven = false;
+  TimePoint firstLacking = kNever;
+  for (const Mark& mark : marks) {
+    // A write without a position shares the fate of the one before it.
+    if (mark.positions && !position.empty()) {
+      lacks = std::ranges::any_of(*mark.positions, [&](const std::string& wanted) {
+        return primary.driver.compare(position, wanted) >= Reach::behind;
+      });
+      if (lacks) firstLacking = std::min(firstLacking, mark.placedAt);
+    }
+    if (!lacks || mark.term == 0 || !mark.acknowledged) continue;
+    lost.push_back(*mark.acknowledged);
+    isProven = isProven || firstLacking <= mark.sentAt;
+  }
+  if (!isProven) lost.clear();
+  return lost;
+}
+
 /// A mark of an earlier term loses its position whether its write has survived or not, since a
 /// replica of the new primary may be unable to show that it has passed a place in the old log.
 void Marks::judgeWrites(const Evidence& primary, const std::string& name, std::uint64_t term) {
-  const std::string& position = primary.server.position;
   std::unique_lock lock{mutex_};
   const Circumstances judgedIn = circumstances_;
   if (judgedIn.term != term) return;
@@ -52,24 +74,9 @@ void Marks::judgeWrites(const Evidence& primary, const std::string& name, std::u
   if (doubtful.empty()) return;
   lock.unlock();
 
-  std::vector<std::source_location> lost;
   // Beside other primaries, what this one lacks may be safe with one of them.
   const bool counts = judgedIn.losesWrites || !primary.server.syncGroup.empty();
-  bool lacks = false;
-  bool isProven = false;
-  TimePoint firstLacking = kNever;
-  for (const Mark& mark : doubtful) {
-    // A write without a position shares the fate of the one before it.
-    if (mark.positions && !position.empty()) {
-      lacks = std::ranges::any_of(*mark.positions, [&](const std::string& wanted) {
-        return primary.driver.compare(position, wanted) >= Reach::behind;
-      });
-      if (lacks) firstLacking = std::min(firstLacking, mark.placedAt);
-    }
-    if (!lacks || !counts || mark.term == 0 || !mark.acknowledged) continue;
-    lost.push_back(*mark.acknowledged);
-    isProven = isProven || firstLacking <= mark.sentAt;
-  }
+  const auto lost = counts ? lostAmong(doubtful, primary) : std::vector<std::source_location>{};
 
   lock.lock();
   for (const Mark& judged : doubtful) {
@@ -81,7 +88,7 @@ void Marks::judgeWrites(const Evidence& primary, const std::string& name, std::u
   cuts_.clear();
   lock.unlock();
   if (judgedIn.hasCopies) readIndex_.askSoon();
-  if (!isProven) return;
+  if (lost.empty()) return;
   freshness_->lostWrites += lost.size();
   runtime_->raise(Severity::error, EventKind::writesLost, name, describeLoss(lost));
 }

@@ -136,6 +136,9 @@ class Marks : public std::enable_shared_from_this<Marks> {
   static std::deque<Mark>::iterator firstAfter(std::deque<Mark>& marks, Ticket ticket);
   void advance(ServerProgress& server, const std::string& position, const Driver& driver);
   void forgetFirst();
+  /// The lines of the acknowledged writes that it lacks. Empty unless one of them is surely lost.
+  static std::vector<std::source_location> lostAmong(const std::vector<Mark>& marks,
+                                                     const Evidence& primary);
 
   const std::shared_ptr<Runtime> runtime_;
   const std::shared_ptr<Freshness> freshness_;

@@ -32,6 +32,12 @@ void spreadWeights(std::span<Route::Entry> entries, std::vector<double> shares) 
   }
 }
 
+/// The access whose nodes a plain borrow then uses, if there is one.
+std::optional<Access> accessFor(BorrowFrom from) noexcept {
+  if (from == BorrowFrom::primary) return Access::write;
+  return from == BorrowFrom::preferReplica ? std::optional{Access::read} : std::nullopt;
+}
+
 }  // namespace
 
 Snapshot::Snapshot(std::shared_ptr<const TopologyView> view,
@@ -102,10 +108,10 @@ Route Snapshot::build(const NodeFilter& keep, Directory::Scope scope, Access acc
   // A plain borrow that names its node gets that node.
   const BorrowFrom from =
       access == Access::any && !directory().isNode(scope) ? borrowFrom(scope) : BorrowFrom::any;
-  if (from == BorrowFrom::primary) access = Access::write;
-  if (from == BorrowFrom::preferReplica) access = Access::read;
-  if (from == BorrowFrom::preferPrimary && anyIs(&NodeRanks::mayLead)) return {};
-  const bool onlyLeaders = from == BorrowFrom::preferPrimary && anyIs(&NodeRanks::leads);
+  access = accessFor(from).value_or(access);
+  const bool prefersPrimary = from == BorrowFrom::preferPrimary;
+  if (prefersPrimary && anyIs(&NodeRanks::mayLead)) return {};
+  const bool onlyLeaders = prefersPrimary && anyIs(&NodeRanks::leads);
   const auto rankOf = [&](std::uint32_t member) {
     const NodeRanks& ranks = view_->ranks[member];
     const bool excluded = (ranks.onlyByName && !directory().isNode(scope)) ||
@@ -129,7 +135,7 @@ Route Snapshot::build(const NodeFilter& keep, Directory::Scope scope, Access acc
     const Listing& listing = directory().listings()[member];
     Pool& pool = *listing.node->pool();
     storage.push_back({.slots = SlotView{pool.slots()}, .pool = &pool, .listing = &listing});
-    mayLag = mayLag || view_->ranks[member].standing != Standing::alone;
+    mayLag |= view_->ranks[member].standing != Standing::alone;
     if (members.size() > 1) weights.push_back(view_->ranks[member].weight);
   }
   const auto entries = std::span{storage}.subspan(first);

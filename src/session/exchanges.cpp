@@ -61,6 +61,13 @@ std::size_t stepsThatRan(const Exchange& whole, bool refusedOne,
                  std::move(details)};
 }
 
+/// Has a commit tell its position, unless that would cost a round trip.
+void askPositionIfFree(Exchange& exchange, const DriverConnection& driver) {
+  if (!exchange.commits || exchange.readOnly || exchange.asksPosition) return;
+  exchange.asksPosition = true;
+  exchange.asksPosition = driver.pipelines(exchange);
+}
+
 }  // namespace
 
 void StatementRunner::setPrelude(const Prelude& prelude) {
@@ -242,10 +249,7 @@ bool StatementRunner::sendTogether(Exchange& asked) {
   const StatementCache::Hold hold{cache_};
   std::list<ExpandedStatement> expansions;
   if (!fitsTogether(whole, expansions)) return false;
-  if (whole.commits && !whole.readOnly && !whole.asksPosition && host_.reportsCommits) {
-    whole.asksPosition = true;
-    whole.asksPosition = link_.driver().pipelines(whole);
-  }
+  if (host_.reportsCommits) askPositionIfFree(whole, link_.driver());
   if (whole.probes && !prelude.check->mayRisk(keyOf(whole))) return false;
 
   // A filter that makes a call of its own must not find the prelude waiting.

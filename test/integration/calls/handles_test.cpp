@@ -32,19 +32,19 @@ auto waitFor(Start start) {
 }
 
 AsyncTransaction beginOn(HighAvailableDataSource& db, const Options& options = {}) {
-  return waitFor<AsyncTransaction>([&](auto token) { asyncBegin(db, options, token); });
+  return waitFor<AsyncTransaction>([&](auto token) { asyncBegin(db, options, std::move(token)); });
 }
 ResultSet query(AsyncTransaction& transaction, const Sql& sql) {
-  return waitFor<ResultSet>([&](auto token) { asyncQuery(transaction, sql, token); });
+  return waitFor<ResultSet>([&](auto token) { asyncQuery(transaction, sql, std::move(token)); });
 }
 void commit(AsyncTransaction& transaction) {
-  waitFor<>([&](auto token) { asyncCommit(transaction, token); });
+  waitFor<>([&](auto token) { asyncCommit(transaction, std::move(token)); });
 }
 AsyncStream streamOf(HighAvailableDataSource& db, const Sql& sql, const Options& options = {}) {
-  return waitFor<AsyncStream>([&](auto token) { asyncStream(db, sql, options, token); });
+  return waitFor<AsyncStream>([&](auto token) { asyncStream(db, sql, options, std::move(token)); });
 }
 ResultSet fetch(AsyncStream& stream) {
-  return waitFor<ResultSet>([&](auto token) { asyncFetch(stream, token); });
+  return waitFor<ResultSet>([&](auto token) { asyncFetch(stream, std::move(token)); });
 }
 
 Sql numbers(ServerKind kind, int thousands) {
@@ -115,7 +115,7 @@ TEST_CASE("an asynchronous transaction takes any work, and is committed only by 
     CHECK_THROWS_AS(commit(transaction), UsageError);
     transaction = beginOn(db);
     query(transaction, addToItem(1, 1));
-    waitFor<>([&](auto done) { asyncRollback(transaction, done); });
+    waitFor<>([&](auto done) { asyncRollback(transaction, std::move(done)); });
     transaction = beginOn(db, {.access = Access::read});
     CHECK(numberIn(query(transaction, valueOfItem(1))) == 12);
     CHECK_THROWS_AS(query(transaction, addToItem(1, 1)), SqlError);

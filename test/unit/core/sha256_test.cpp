@@ -13,8 +13,7 @@ TEST_CASE("the hash of an idempotency key is SHA-256, on either side of a block'
   const auto inHex = [](const std::string& text) {
     return fmt::format("{:08x}", fmt::join(sha256(text), ""));
   };
-  CHECK(inHex(std::string(0, 'a')) ==
-        "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+  CHECK(inHex("") == "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
   CHECK(inHex(std::string(55, 'a')) ==
         "9f4390f8d30c2dd92ec9f095b65e2b9ae9b0a925a5258e241c9f1e910f734318");
   CHECK(inHex(std::string(56, 'a')) ==
