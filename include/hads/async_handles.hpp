@@ -37,7 +37,7 @@ class OwnTask final : public AsyncTask {
   explicit OwnTask(Done done, Result... result)
       : done_{std::move(done)}, result_{std::move(result)...} {
     if constexpr ((std::same_as<Result, ResultSet> || ...))
-      statements.results = &std::get<0>(result_).value();
+      statements.results = &std::get<0>(result_).emplace();
   }
 
   void complete(std::exception_ptr error) override {

@@ -135,7 +135,7 @@ Proof FreshnessCheck::awaitWrites(const Demand& demand) {
       return marks_->shortfall(link_.progress.get(), demand) ? Proof::behind : Proof::fresh;
     }
     if (link_.progress) {
-      waited = poll(demand, *gap) || waited;
+      waited = keepAsking(demand, *gap) || waited;
     } else {
       ask();
     }
@@ -165,7 +165,7 @@ bool FreshnessCheck::awaitCut() {
   return *hasCut_;
 }
 
-bool FreshnessCheck::poll(const Demand& demand, Marks::Shortfall gap) {
+bool FreshnessCheck::keepAsking(const Demand& demand, Marks::Shortfall gap) {
   const std::shared_ptr<ServerProgress> server = link_.progress;
   const TimePoint waitUntil = std::min(Clock::now() + kBriefLag, giveUpAt_);
   if (!marks_->startAsking(*server, waitUntil)) {

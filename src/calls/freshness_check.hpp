@@ -61,7 +61,7 @@ class FreshnessCheck {
   bool shouldCatchUp(const Marks::Shortfall& gap) const;
   bool awaitCut();
   /// Polls while other reads wait for it, or waits for one that does. True if that took a pause.
-  bool poll(const Demand& demand, Marks::Shortfall gap);
+  bool keepAsking(const Demand& demand, Marks::Shortfall gap);
   TimePoint endOfPatience(const Marks::Shortfall& gap) const noexcept;
 
   CallContext& context_;

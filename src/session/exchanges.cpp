@@ -62,8 +62,10 @@ std::size_t stepsThatRan(const Exchange& whole, bool refusedOne,
 }
 
 /// Has a commit tell its position, unless that would cost a round trip.
-void askPositionIfFree(Exchange& exchange, const DriverConnection& driver) {
-  if (!exchange.commits || exchange.readOnly || exchange.asksPosition) return;
+void askPositionIfFree(Exchange& exchange, const SessionHost& host,
+                       const DriverConnection& driver) {
+  if (!host.reportsCommits || !exchange.commits || exchange.readOnly || exchange.asksPosition)
+    return;
   exchange.asksPosition = true;
   exchange.asksPosition = driver.pipelines(exchange);
 }
@@ -249,7 +251,7 @@ bool StatementRunner::sendTogether(Exchange& asked) {
   const StatementCache::Hold hold{cache_};
   std::list<ExpandedStatement> expansions;
   if (!fitsTogether(whole, expansions)) return false;
-  if (host_.reportsCommits) askPositionIfFree(whole, link_.driver());
+  askPositionIfFree(whole, host_, link_.driver());
   if (whole.probes && !prelude.check->mayRisk(keyOf(whole))) return false;
 
   // A filter that makes a call of its own must not find the prelude waiting.
