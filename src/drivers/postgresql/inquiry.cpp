@@ -146,10 +146,10 @@ ServerStatus askStatus(Backend& backend, Refusals& refusals, Waiter& waiter) {
     });
   };
   backend.known.status.reset();
-  if (const auto row = attempt(Question::position, fullStatusSql))
-    return *progressIn(
-        *row, false,
-        backend);  // NOLINT(bugprone-unchecked-optional-access): a full one always answers.
+  if (const auto row = attempt(Question::position, fullStatusSql)) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a full one always answers.
+    return *progressIn(*row, false, backend);
+  }
   auto row = attempt(Question::identity, roleSql);
   ServerStatus status = roleIn(row ? std::move(*row) : askRow(backend, roleSql("NULL"), waiter));
   status.whyNoPosition = refusals.why(Question::position);

@@ -44,7 +44,7 @@ std::vector<std::function<std::string(const Options&)>> waysOn(HighAvailableData
   const auto stream = [select](Connection& c) {
     return c.stream(select).next()->get<std::string>(0);
   };
-  const auto borrowed = [&db](auto work) {
+  const auto borrowed = [&db](const auto& work) {
     return [&db, work](const Options& options) {
       Connection connection = db.getConnection(options);
       return work(connection);
@@ -159,9 +159,10 @@ TEST_CASE("the statements that hads prepares for itself take no snapshot ahead o
     for (int call = first; call < first + 12; ++call) {
       Options options{.isolation = Isolation::repeatableRead};
       if (call % 3 == 0) options.settings = {{"app.tenant", call}};
-      const ResultSet rows = call % 4 == 0   ? db.write(setsLevel)
-                             : call % 4 == 1 ? db.read(level, options)
-                                             : db.write(level, options);
+      const auto byOption = [&] {
+        return call % 4 == 1 ? db.read(level, options) : db.write(level, options);
+      };
+      const ResultSet rows = call % 4 == 0 ? db.write(setsLevel) : byOption();
       CHECK(rows[0].get<std::string>(0) == "repeatable read");
     }
   }

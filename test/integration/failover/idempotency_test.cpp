@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <latch>
+#include <list>
 
 #include "integration/failover/pair.hpp"
 #include "support/futures.hpp"
@@ -36,13 +37,13 @@ TEST_CASE("of the writes with one key, in any way and from any process, one is a
     std::atomic<int> runs{0};
     std::atomic<int> refused{0};
     std::latch together{6};
-    std::vector<std::jthread> writers(6);
-    for (std::size_t i = 0; i < writers.size(); ++i) {
-      writers[i] = std::jthread{[&, source = i % 2 == 0 ? &db : &other] {
+    std::list<std::jthread> writers;
+    for (auto* const source : {&db, &other, &db, &other, &db, &other}) {
+      writers.emplace_back([&, source] {
         together.arrive_and_wait();
         const auto work = [&](Connection& c) { return ++runs + increment(c); };
         refused += messageOf<AlreadyApplied>([&] { source->write(work, options); }).empty() ? 0 : 1;
-      }};
+      });
     }
     writers.clear();
     CHECK(runs == 1);
