@@ -4,6 +4,7 @@
 #include <list>
 
 #include "integration/calls/site.hpp"
+#include "integration/failover/pair.hpp"
 #include "support/postgres_server.hpp"
 
 namespace hads::test {
