@@ -28,8 +28,21 @@ run_check() {
   fi
 }
 
+# Repeats the lines that name each failure, since a long output is often read only from its end.
+print_failures() {
+  local count failed
+  for count in "$1"/*.count; do
+    read -r _ failed <"$count"
+    ((failed > 0)) || continue
+    echo "Failures in ${count%.count}:"
+    grep -aE -m 24 'TEST CASE: |ERROR: |  values: |  logged: |SUMMARY: |FAIL  | error: ' \
+      "${count%.count}" | sed -E 's/^( *\| )*/  /' | cut -c 1-300 || true
+  done
+}
+
 # Prints the sum over LOG_DIR as "N passed, N failed". Fails if any failed or none ran.
 print_total() {
+  print_failures "$1"
   cat "$1"/*.count | awk '{ passed += $1; failed += $2 }
     END { printf "%d passed, %d failed\n", passed, failed; exit failed > 0 || passed == 0 }'
 }
