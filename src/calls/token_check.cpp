@@ -37,16 +37,18 @@ bool shouldCatchUp(const ServerStatus& server, const Pool& pool, const std::stri
 /// A PostgreSQL primary describes itself by how far its log is flushed, as standbys get no more.
 /// But it shows a commit made with `synchronous_commit=off` before that. Its `commitPosition` is
 /// the very end of its log.
-bool showsUnflushedCommits(const Pool& pool, const TokenFacts& facts) noexcept {
-  const SessionHost& host = pool.host();
-  return facts.isWriter && host.capabilities.showsUnflushedCommits;
+bool showsUnflushedCommits(const Pool& pool) noexcept {
+  return pool.host().capabilities.showsUnflushedCommits;
 }
 
 std::string visiblePosition(Link& link, const Pool& pool, const TokenFacts& facts) {
-  if (showsUnflushedCommits(pool, facts)) {
-    if (std::string end = link.ask(&DriverConnection::commitPosition); !end.empty()) return end;
+  if (!facts.isWriter || !showsUnflushedCommits(pool)) {
+    // It may be a primary that has not yet been chosen for the writes.
+    ServerStatus server = link.ask(&DriverConnection::progress);
+    if (!server.writable || !showsUnflushedCommits(pool)) return std::move(server.position);
   }
-  return link.ask(&DriverConnection::progress).position;
+  const std::string end = link.ask(&DriverConnection::commitPosition);
+  return !end.empty() ? end : link.ask(&DriverConnection::progress).position;
 }
 
 }  // namespace
@@ -84,7 +86,7 @@ bool hasWrites(ServerStatus server, Link& link, const Pool& pool, const Position
     });
   };
   if (hasAll()) return true;
-  if (!server.writable || !showsUnflushedCommits(pool, facts)) return false;
+  if (!server.writable || !facts.isWriter || !showsUnflushedCommits(pool)) return false;
   server.position = link.ask(&DriverConnection::commitPosition);
   return !server.position.empty() && hasAll();
 }

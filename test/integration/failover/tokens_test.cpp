@@ -80,6 +80,19 @@ TEST_CASE("a token that a read has advanced covers a commit that is not flushed"
   }
 }
 
+TEST_CASE("a token covers such a commit on a primary that has not been chosen for the writes") {
+  Pair pair{ServerKind::postgres, withLazyLog()};
+  Config config = pair.config();
+  config.nodes[0].role = Role::replica;
+  HighAvailableDataSource db{config};
+  pair.b->catchUpWith(*pair.a);
+  pair.b->pauseReplay();
+  pair.a->sql("SET synchronous_commit = off; UPDATE counter SET n = n + 1");
+  WriteToken token;
+  REQUIRE(db.read(count, {.target = "a", .token = &token}) == 1);
+  CHECK_THROWS_AS(db.read(count, {.target = "b", .timeout = 200ms, .after = &token}), Error);
+}
+
 void checkTokenNeverGoesBack(Pair& pair) {
   HighAvailableDataSource db{pair.config()};
   WriteToken token;
