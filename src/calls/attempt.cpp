@@ -90,13 +90,13 @@ void Attempt::useSettings(bool on) {
 
 void Attempt::checkWrites(bool mayWait) {
   if (call.needs.areMetBy(ConnectionAccess::peekAt(connection))) [[likely]] {
-    call.accepts(Proof::fresh, *lender, nullptr);
+    call.noteFresh(*lender);
     return;
   }
   const Session::Guard guard{session()};
   FreshnessCheck& check = check_.emplace(call.context, *lender, guard.link(), call.since, deadline);
   if (check.knows(call.needs)) {
-    call.accepts(Proof::fresh, *lender, nullptr);
+    call.noteFresh(*lender);
     return;
   }
   // A function should not have to run twice on a healthy cluster, unless it has brought a token.
@@ -123,7 +123,7 @@ void Attempt::judge(std::optional<ServerStatus> answer, Link& link) {
     asksAgain_ = false;
     const TimePoint now = Clock::now();
     if (!answer) call.checkedAt = now;
-    if (call.accepts(proof, *lender, check)) return;
+    if (call.accepts(proof, *lender, *check)) return;
     // Work that has begun with a write of its own cannot run again elsewhere, so it waits here.
     if (answer || !call.nestedWrite || now >= call.machine().deadline()) {
       behind_ = true;

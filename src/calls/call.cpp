@@ -278,12 +278,7 @@ void Call::advance(Step step) {
     failed(expiryError(step.cause));
     return;
   }
-  if (step.kind == Step::Kind::probe) {
-    probingSince_ = Clock::now();
-    probingUntil_ = step.until;
-    for (Node* node : nodesToProbe()) node->monitor().probeNow();
-    step = lookAtProbes();
-  }
+  if (step.kind == Step::Kind::probe) step = startProbes(step.until);
   if (step.sheds) ++context.counters.shed;
   if (step.lacksBudget) ++context.counters.retriesRefused;
   if (step.retries) {
@@ -304,52 +299,6 @@ void Call::advance(Step step) {
     for (const NodeIndex node : machine_.route().avoided) avoided_.push_back(met_[node].pool);
   }
   step_ = std::move(step);
-}
-
-// Probing
-
-std::uint32_t Call::crashedSuspects() const {
-  std::uint32_t crashed = 0;
-  std::uint32_t bit = 1;
-  for (const CallMachine::Suspect& suspect : machine_.suspects()) {
-    const std::shared_ptr<Node>& node = met_[suspect.node].node;
-    if (node && node->monitor().crashedSince(suspect.since)) crashed |= bit;
-    bit <<= 1U;
-  }
-  return crashed;
-}
-
-std::vector<Node*> Call::nodesToProbe() const {
-  std::vector<Node*> nodes;
-  const event::Failed& failure = machine_.failure();
-  if (failure.attempt.failure == Failure::readOnly && failure.node) {
-    nodes.push_back(met_[*failure.node].node.get());
-  } else {
-    for (const CallMachine::Suspect& suspect : machine_.suspects()) {
-      Node* const node = met_[suspect.node].node.get();
-      if (node != nullptr && !node->monitor().crashedSince(suspect.since)) nodes.push_back(node);
-    }
-  }
-  std::erase(nodes, nullptr);
-  return nodes;
-}
-
-/// A pause until the next look, or what the machine makes of the answers.
-Step Call::lookAtProbes() {
-  Topology& topology = router().topology();
-  const std::vector<Node*> nodes = nodesToProbe();
-  const auto isProbed = [&](const Node* node) { return topology.hasProbed(*node, probingSince_); };
-  const TimePoint now = Clock::now();
-  if (now < probingUntil_ && !std::ranges::all_of(nodes, isProbed)) {
-    const Duration gap =
-        std::max<Duration>((now - probingSince_) / 8, std::chrono::milliseconds{1});
-    return {Step::Kind::pause, std::min(now + gap, probingUntil_)};
-  }
-  probingSince_ = kNever;
-  topology.refresh();
-  const bool stillPrimary =
-      nodes.empty() || router().table().snapshot()->isWriter(*nodes.front()->pool());
-  return machine_.next(event::Probed{crashedSuspects(), stillPrimary}, now);
 }
 
 // Ending

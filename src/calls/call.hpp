@@ -114,7 +114,9 @@ class Call {
   void failed(event::Failed failure);
   // Freshness (call_freshness.cpp)
   /// Whether it may run on a connection of that pool. If not, it must fail as `behind`.
-  bool accepts(Proof proof, const Pool& lender, const FreshnessCheck* check);
+  bool accepts(Proof proof, const Pool& lender, const FreshnessCheck& check);
+  /// It runs on a connection that has its writes. Counts why, if that is the primary's.
+  void noteFresh(const Pool& lender);
 
   /// Records how long the work takes, for shedding and for the overflow.
   void noteWorkTime(Duration took) noexcept;
@@ -185,7 +187,6 @@ class Call {
   void checkOptions() const;
   bool mayDoWithoutWrites() const;
   event::Behind describeLag(NodeIndex node) const;
-  void countReadOnPrimary(const Pool& lender);
 
   CallMachine::Terms machineTerms(bool blocks) const noexcept;
   // Overflow and shedding (call_crowds.cpp)
@@ -198,10 +199,12 @@ class Call {
   bool primaryAnswers() const { return router().answers(target, Access::write); }
   void advance(Step step);
   std::exception_ptr expiryError(Step::Cause cause) const;
-  /// The nodes that a `probe` step is about.
-  std::vector<Node*> nodesToProbe() const;
-  Step lookAtProbes();
   std::exception_ptr finalError() const;
+  // The `probe` step (call_probing.cpp)
+  Step startProbes(TimePoint until);
+  /// A pause until the next look, or what the machine makes of the answers.
+  Step lookAtProbes();
+  std::vector<Node*> nodesToProbe() const;
 
   [[gnu::tls_model("initial-exec")]] static constinit inline thread_local Call* innermost = nullptr;
 

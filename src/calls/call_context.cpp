@@ -34,14 +34,14 @@ void CallContext::refundRetry() {
   retries_.refund();
 }
 
-CallContext::HedgePermit CallContext::permitHedge(StatementKey statement, bool suspected, bool free,
-                                                  bool isLongShot) {
+CallContext::HedgePermit CallContext::permitHedge(const HedgeRequest& request) {
   std::unique_lock lock{mutex_};
-  const auto [first, last] = hedged_.equal_range(statement);
-  if (!suspected && std::any_of(first, last, [](const auto& copy) { return !copy.second; }))
-    return {};
-  if (!free && !hedges_.take(Clock::now(), successes_, isLongShot)) return {.budgetSpent = true};
-  const auto entry = hedged_.emplace(statement, false);
+  const auto [first, last] = hedged_.equal_range(request.statement);
+  const auto mayYetWin = [](const auto& copy) { return !copy.second; };
+  if (!request.blamesNode && std::any_of(first, last, mayYetWin)) return {};
+  if (request.needsBudget && !hedges_.take(Clock::now(), successes_, request.isLongShot))
+    return {.budgetSpent = true};
+  const auto entry = hedged_.emplace(request.statement, false);
   lock.unlock();
   return {.held = {this, [self = shared_from_this(), entry](const void* /*context*/) {
                      const std::lock_guard guard{self->mutex_};

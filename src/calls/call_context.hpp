@@ -68,15 +68,21 @@ class CallContext : public std::enable_shared_from_this<CallContext> {
   bool takeRetry();
   void refundRetry();
 
+  struct HedgeRequest {
+    StatementKey statement = 0;
+    /// Otherwise one hedge of a statement runs at a time: if that is slow too, the statement is
+    /// slow everywhere, and more would only add load.
+    bool blamesNode = false;
+    bool needsBudget = true;
+    /// As when the replicas have lacked its writes. It leaves half of the budget for others.
+    bool isLongShot = false;
+  };
   struct HedgePermit {
     /// Null if the hedge may not start. The hedge counts as running for as long as this is kept.
     std::shared_ptr<const void> held{};
     bool budgetSpent = false;
   };
-  /// Unless its node is `suspected`, one hedge of a statement runs at a time: if that is slow too,
-  /// the statement is slow everywhere, and more would only add load. A `free` one needs no budget.
-  /// One that `isLongShot`, as when the replicas have lacked its writes, leaves half for others.
-  HedgePermit permitHedge(StatementKey statement, bool suspected, bool free, bool isLongShot);
+  HedgePermit permitHedge(const HedgeRequest& request);
   /// Copies of it that are stuck no longer keep others from being sent.
   void noteHedgeWon(StatementKey statement);
   void refundHedge();

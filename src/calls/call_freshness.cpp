@@ -20,12 +20,12 @@ Needs Call::needsOfCall() const {
           positionsOf(options.after, kind == Kind::read ? options.token : nullptr)};
 }
 
-bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck* check) {
-  isUnproven = false;
-  if (proof == Proof::fresh || check == nullptr) [[likely]] {
-    countReadOnPrimary(lender);
+bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck& check) {
+  if (proof == Proof::fresh) {
+    noteFresh(lender);
     return true;
   }
+  isUnproven = false;
   if (!search_) search_ = std::make_unique<Search>();
   search_->lastProof = proof;
   const bool hasNoBetter =
@@ -36,7 +36,7 @@ bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck* check)
     isUnproven = true;
     return true;
   }
-  std::string position = check->position();
+  std::string position = check.position();
   search_->isFurthest = machine_.lagging().empty() || search_->furthest.empty() ||
                         (!position.empty() && lender.connector().driver().compare(
                                                   search_->furthest, position) == Reach::behind);
@@ -44,7 +44,8 @@ bool Call::accepts(Proof proof, const Pool& lender, const FreshnessCheck* check)
   return false;
 }
 
-void Call::countReadOnPrimary(const Pool& lender) {
+void Call::noteFresh(const Pool& lender) {
+  isUnproven = false;
   if (machine_.onlyPrimary() || (kind != Kind::read && options.access != Access::read)) return;
   const bool onPrimary = lender.host().standing == Standing::primary;
   if (search_ && (onPrimary || machine_.route().primary)) {
@@ -75,9 +76,15 @@ event::Behind Call::describeLag(NodeIndex node) const {
   const std::size_t most = behind.mayDoWithout ? kMostAskedWithoutPrimary : kMostAsked;
   if (machine_.lagging().size() + 1 >= most || (search_ && search_->lastProof == Proof::impossible))
     return behind;
+  // The one that was asked last in the round before is avoided, but it may be the furthest ahead.
+  const auto isLeftOut = [&](const Pool& pool) {
+    const auto isIt = [&](NodeIndex asked) { return met_[asked].pool.get() == &pool; };
+    return behind.mayDoWithout ? std::ranges::any_of(machine_.lagging(), isIt) || hasFailedOn(pool)
+                               : avoids(pool);
+  };
   const auto isOther = [&](const Pool& pool, const NodeRanks& ranks) {
     return ranks.of(Access::read).fit != Rank::writable && &pool != met_[node].pool.get() &&
-           !avoids(pool);
+           !isLeftOut(pool);
   };
   behind.othersLeft = router().hasReader(target, isOther, Rank::reserve);
   return behind;

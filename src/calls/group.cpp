@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error_pointer.hpp"
 #include "base/text.hpp"
 
 namespace hads::detail {
@@ -73,11 +74,9 @@ void Group::sendBack(Member& member, bool alone) noexcept {
   member.call->alone = alone;
   if (error && classify(error) == Failure::linkLost) {
     // Each gets an error of its own, since they may end on different threads.
-    leave(
-        member,
-        {.error = std::make_exception_ptr(ConnectionLost{describe(error), lender->host().nodeName}),
-         .workStarted = started,
-         .brokeLink = progress.linkBroke});
+    leave(member, {.error = errorPointer<ConnectionLost>(describe(error), lender->host().nodeName),
+                   .workStarted = started,
+                   .brokeLink = progress.linkBroke});
     return;
   }
   member.left = true;

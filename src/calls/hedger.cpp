@@ -148,9 +148,11 @@ std::shared_ptr<const void> Hedger::permitFor(const Node& node, TimePoint now) {
     return nullptr;
   }
   const bool outlier = context.outliers->isOutlier(node);
-  auto permit = context.permitHedge(read_ != nullptr ? read_->key : 0,
-                                    outlier || copy_ || context.outliers->hasStrikes(node), outlier,
-                                    call_.machine().route().primary);
+  auto permit =
+      context.permitHedge({.statement = read_ != nullptr ? read_->key : 0,
+                           .blamesNode = outlier || copy_ || context.outliers->hasStrikes(node),
+                           .needsBudget = !outlier,
+                           .isLongShot = call_.machine().route().primary});
   if (permit.budgetSpent && !std::exchange(refused_, true)) ++context.counters.hedgesRefused;
   refundable_ = !outlier;
   return std::move(permit.held);

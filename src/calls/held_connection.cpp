@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/error_pointer.hpp"
 #include "base/text.hpp"
 #include "calls/async_calls.hpp"
 #include "calls/attempt.hpp"
@@ -24,7 +25,7 @@ void openHeld(const std::weak_ptr<CallContext>& context, HeldConnection& held, c
               std::source_location where) {
   const std::shared_ptr<CallContext> calls = context.lock();
   if (!calls) {
-    task->complete(std::make_exception_ptr(Unavailable{kClosed}));
+    task->complete(errorPointer<Unavailable>(kClosed));
     return;
   }
   calls->router->fork().check();
@@ -37,8 +38,8 @@ void startStep(const std::shared_ptr<HeldConnection>& held, HeldStep step,
     // A copy, since the completion may destroy the handle before this returns.
     std::shared_ptr { held } -> start(step, std::move(task), stop);
   } else {
-    task->complete(std::make_exception_ptr(
-        UsageError{"the transaction or stream has been moved from, or was never begun"}));
+    task->complete(errorPointer<UsageError>(
+        "the transaction or stream has been moved from, or was never begun"));
   }
 }
 
@@ -64,8 +65,8 @@ void HeldConnection::open(const std::shared_ptr<CallContext>& context, const Sql
   if (!writes && (token_ != nullptr || hasKey_)) {
     context->async->complete(
         std::move(task),
-        std::make_exception_ptr(
-            UsageError{"only a transaction that writes gives a token or takes an idempotencyKey"}));
+        errorPointer<UsageError>(
+            "only a transaction that writes gives a token or takes an idempotencyKey"));
     return;
   }
   if (writes) Call::noteNestedWrite();
@@ -116,8 +117,8 @@ void HeldConnection::start(HeldStep step, std::unique_ptr<AsyncTask> task,
   if (wasBusy) {
     async.complete(
         std::move(task),
-        std::make_exception_ptr(UsageError{
-            "a transaction or stream takes one step at a time, and its last has not completed"}));
+        errorPointer<UsageError>(
+            "a transaction or stream takes one step at a time, and its last has not completed"));
     return;
   }
   // Shared only because a job must be copyable. The job lets go of this before the completion, so

@@ -7,6 +7,8 @@ namespace hads::detail {
 namespace {
 
 constexpr Duration kFirstPatience = std::chrono::milliseconds{20};
+/// Without a primary, the replica that is furthest ahead is worth the time of a login.
+constexpr Duration kLongestSearch = std::chrono::milliseconds{80};
 constexpr Duration kLongestPatience = std::chrono::minutes{1};
 constexpr Duration kFirstLookGap = std::chrono::milliseconds{20};
 /// So that a deadlock between nested calls is found in time.
@@ -121,6 +123,7 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   mayDoWithout_ = behind.mayDoWithout;
   if (behind.isFurthest) furthest_ = behind.node;
   if (behind.othersLeft && !route_.primary) {
+    if (behind.mayDoWithout) patience_ = std::max(patience_, waitingSince_ + kLongestSearch - now);
     lagging_.push_back(behind.node);
     return borrow(now);
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error_pointer.hpp"
 #include "calls/group.hpp"
 #include "calls/late.hpp"
 
@@ -61,21 +62,22 @@ class ReadGroup final : public Group {
     for (Member& member : members) {
       if (member.left) continue;
       Call& call = member.call->call;
-      Proof proof = Proof::fresh;
-      if (!call.needs.areMetBy(session)) {
-        const Session::Guard guard = guardOf(connection);
-        if (!check) check.emplace(context, *lender, guard.link(), call.since, kNever);
-        try {
-          proof = check->prove(call.needs);
-        } catch (const WriteLost&) {
-          if (!member.left) sendBack(member, true);
-        }
+      if (call.needs.areMetBy(session)) {
+        call.noteFresh(*lender);
+        continue;
       }
-      // It may have left while the server was asked.
-      if (member.left || call.accepts(proof, *lender, check ? &*check : nullptr)) continue;
+      const Session::Guard guard = guardOf(connection);
+      if (!check) check.emplace(context, *lender, guard.link(), call.since, kNever);
+      try {
+        const Proof proof = check->prove(call.needs);
+        // It may have left while the server was asked.
+        if (member.left || call.accepts(proof, *lender, *check)) continue;
+      } catch (const WriteLost&) {
+        if (!member.left) sendBack(member, true);
+        continue;
+      }
       const std::string& name = lender->host().nodeName;
-      leave(member, {.error = std::make_exception_ptr(ConnectionLost{"it is behind", name}),
-                     .behind = true});
+      leave(member, {.error = errorPointer<ConnectionLost>("it is behind", name), .behind = true});
     }
     if (check) sendBackEnded(Clock::now());
   }
@@ -120,13 +122,16 @@ class ReadGroup final : public Group {
   /// The copy of a late read is its next run, which may begin while the exchange runs on.
   bool mayHedge(Member& member) noexcept {
     try {
-      const bool free = context.outliers->isOutlier(*node);
-      const bool wantsPrimary = member.call->call.machine().route().primary;
-      if (context.permitHedge(member.call->statement, true, free, wantsPrimary).budgetSpent) {
+      const CallContext::HedgeRequest request{
+          .statement = member.call->statement,
+          .blamesNode = true,
+          .needsBudget = !context.outliers->isOutlier(*node),
+          .isLongShot = member.call->call.machine().route().primary};
+      if (context.permitHedge(request).budgetSpent) {
         if (!std::exchange(member.wasRefused, true)) ++context.counters.hedgesRefused;
         return false;
       }
-      member.tookBudget = !free;
+      member.tookBudget = request.needsBudget;
     } catch (const std::bad_alloc&) {
       return false;
     }

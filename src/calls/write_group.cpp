@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error_pointer.hpp"
 #include "base/text.hpp"
 #include "calls/group.hpp"
 #include "calls/write_token.hpp"
@@ -70,7 +71,7 @@ class WriteGroup final : public Group {
   }
 
   void leaveInDoubt(Member& member, const std::string& why) noexcept {
-    leave(member, {.error = std::make_exception_ptr(OutcomeUnknown{why, lender->host().nodeName})});
+    leave(member, {.error = errorPointer<OutcomeUnknown>(why, lender->host().nodeName)});
   }
 
   Advice advise(TimePoint now) noexcept override {

@@ -2,6 +2,7 @@
 
 #include <typeinfo>
 
+#include "base/error_pointer.hpp"
 #include "calls/async_calls.hpp"
 #include "calls/calls.hpp"
 #include "cluster/membership.hpp"
@@ -196,7 +197,7 @@ detail::AsioInitiation::AsioInitiation(HighAvailableDataSource& db, bool isWrite
 void detail::AsioInitiation::startTask(std::unique_ptr<AsyncTask> task, KeptOptions options) const {
   const std::shared_ptr<CallContext> calls = calls_.lock();
   if (!calls) {
-    task->complete(std::make_exception_ptr(Unavailable{"the data source is closed"}));
+    task->complete(errorPointer<Unavailable>("the data source is closed"));
     return;
   }
   calls->router->fork().check();

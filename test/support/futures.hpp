@@ -27,7 +27,7 @@ class Later {
   bool isReady() const { return end_.wait_for(Duration::zero()) == std::future_status::ready; }
   Result get() {
     End end = end_.get();
-    if (!end.result) std::rethrow_exception(std::move(end.error));
+    if (end.error || !end.result) std::rethrow_exception(std::move(end.error));
     return std::move(*end.result);
   }
 

@@ -111,7 +111,9 @@ TEST_CASE_FIXTURE(AsioSite, "a deferred call may outlive its data source") {
   auto gone = std::make_unique<HighAvailableDataSource>(site.config);
   auto later = asyncWrite(*gone, addToItem(1, 1), {}, asio::deferred);
   gone.reset();
-  CHECK_THROWS_AS(std::move(later)(asio::use_future).get(), Unavailable);
+  Later<ResultSet> end;
+  std::move(later)(end.completion());
+  CHECK_THROWS_AS(end.get(), Unavailable);
 }
 
 asio::awaitable<void> waitInWork(HighAvailableDataSource& db, Sql endless,

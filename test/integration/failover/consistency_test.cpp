@@ -248,8 +248,11 @@ TEST_CASE("without a primary the furthest replica serves, and a failover's lost 
         patientConfigOf({nodeAt("a", *pair.a), nodeAt("b", *pair.b), nodeAt("c", *last)});
     // A read that was late on the furthest replica would leave it for the other.
     config.health.hedging = false;
+    // So would one that had to wait long for a login there.
+    config.pool.minIdle = config.pool.maxActive;
     HighAvailableDataSource db{config};
     REQUIRE(db.awaitProbes(kPatience));
+    REQUIRE(eventually([&] { return statusOf(db, "b").pool.idle == config.pool.minIdle; }));
     toLast.inflictOnAll(Relay::Fault::discard);
     db.write(kIncrement);
     pair.b->catchUpWith(*pair.a);
@@ -261,8 +264,12 @@ TEST_CASE("without a primary the furthest replica serves, and a failover's lost 
     CHECK(db.read(count) == 5);
     pair.a->crash();
 
+    // These go round the replicas several times, while the primary is only doubted.
+    std::vector<Later<ResultSet>> first(6);
+    for (Later<ResultSet>& read : first) read = readLater(db, kCount);
+    for (Later<ResultSet>& read : first) CHECK(numberIn(read.get()) == 1);
     for (int way = 0; way < 14; ++way) CHECK(readInWay(db, way) == 1);
-    CHECK(db.status().readsUnproven == 14);
+    CHECK(db.status().readsUnproven == 20);
     CHECK_THROWS_AS(db.read(count, {.timeout = 50ms, .after = &token}), Error);
     CHECK_THROWS_AS(db.read(count, {.timeout = 50ms, .consistency = Consistency::latest}), Error);
 

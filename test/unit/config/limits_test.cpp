@@ -18,7 +18,7 @@ class MemoryCap {
  public:
   MemoryCap() {
     REQUIRE(::getrlimit(RLIMIT_AS, &before_) == 0);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if !defined(HADS_TEST_ADDRESS_SANITIZER) && !defined(__SANITIZE_THREAD__)
     const rlim_t mapped = std::stoull(readFile("/proc/self/statm")) * ::sysconf(_SC_PAGESIZE);
     const rlimit cap{std::min(before_.rlim_max, mapped + (rlim_t{256} << 20)), before_.rlim_max};
     REQUIRE(::setrlimit(RLIMIT_AS, &cap) == 0);
