@@ -137,7 +137,7 @@ Prelude Backend::takeChanges(bool mayAsk) {
     planReadOnly(prelude, keeper.refusing && !prelude.renews);
     // It takes a snapshot, after which the statement's BEGIN could not choose a level.
     if (mayAsk && !baseline().perTransaction && keeper.takeSequenceDiscard())
-      prelude.lasting.emplace_back("DISCARD SEQUENCES");
+      prelude.lasting.emplace_back(kDiscardSequences);
     prelude.asks = mayAsk && !baseline().perTransaction && keeper.quickQuestionIsDue();
     if (prelude.asks) appendCommands(prelude.lasting, keeper.question(false));
     if (!prelude.lasting.empty()) {
@@ -147,7 +147,7 @@ Prelude Backend::takeChanges(bool mayAsk) {
   } else if (keeper.holdsToTheEnd() && transactionState() == TransactionState::open) {
     prelude.local = baseline().applyOnce(true);
   }
-  if (keeper.takeSequenceDiscard()) prelude.local.emplace_back("DISCARD SEQUENCES");
+  if (keeper.takeSequenceDiscard()) prelude.local.emplace_back(kDiscardSequences);
   return prelude;
 }
 

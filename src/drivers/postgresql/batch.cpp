@@ -19,6 +19,9 @@ class BatchPipeline {
   BatchPipeline(Backend& backend, const std::string& sql, const SqlTraits& traits)
       : backend_{backend}, wire_{backend.wire}, sql_{sql}, traits_{traits} {
     wire_.start(true);
+    if (!backend.keeper.takeSequenceDiscard()) return;
+    wire_.queue(kDiscardSequences);
+    ++unsent_;
   }
 
   void queue(std::span<const Value> row, Waiter& waiter) {

@@ -88,16 +88,24 @@ void SessionKeeper::willRun(std::string_view sql, const SqlEffects& effects) {
   // Such a command can have its settings only from the session.
   ranUserCode_ |= baseline_.perTransaction && expected == Command::alone && !baseline_.isEmpty();
   used_ = true;
-  // User code may call `lastval`, and after it a discard could take the borrower's own value.
-  const bool mayRecall = verdict.mayRun && effects.isDataStatement && !baseline_.perTransaction &&
-                         !code_.cachesSequences();
-  if ((verdict.readsSequenceState || mayRecall) && !wroteInLoan_) {
+  planSequenceDiscard(verdict, effects);
+  ranUtility_ |= !effects.isDataStatement;
+}
+
+void SessionKeeper::planSequenceDiscard(const UserCode::Verdict& verdict,
+                                        const SqlEffects& effects) {
+  // One may be left from a statement that was never sent, and these allow nothing ahead of them.
+  if (expected == Command::alone || expected == Command::opening)
+    wroteEarlier_ |= std::exchange(discardsSequences_, false);
+  // Once the borrower may have drawn a value, a discard could take its own. So it goes first.
+  const bool mayDraw = verdict.mayRun || verdict.mayDraw;
+  const bool isLastChance =
+      mayDraw && effects.isDataStatement && !baseline_.perTransaction && !code_.cachesSequences();
+  if ((verdict.readsSequenceState || isLastChance) && !wroteInLoan_) {
     // On a shared session, any other client may have drawn a value.
     discardsSequences_ |= std::exchange(wroteEarlier_, false) || baseline_.perTransaction;
   }
-  wroteInLoan_ |=
-      verdict.mayRun || verdict.mayDraw || (effects.mayWrite && !effects.isDataStatement);
-  ranUtility_ |= !effects.isDataStatement;
+  wroteInLoan_ |= mayDraw || (effects.mayWrite && !effects.isDataStatement);
 }
 
 bool SessionKeeper::runsNoUserCode(std::string_view sql, const SqlEffects& effects) {
@@ -121,6 +129,7 @@ void SessionKeeper::observe(std::string_view tag, std::string_view sql) noexcept
 void SessionKeeper::endLoan() noexcept {
   if (used_ && renewal_ == Renewal::none) renewal_ = Renewal::undecided;
   wroteEarlier_ |= std::exchange(wroteInLoan_, false);
+  wroteEarlier_ |= std::exchange(discardsSequences_, false);
   ranUtility_ = false;
 }
 

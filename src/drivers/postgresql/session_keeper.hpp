@@ -17,6 +17,7 @@ namespace hads::detail::pg {
 
 /// Begins a transaction of the driver's own. A standby would refuse a serializable one.
 constexpr const char* kBeginOwn = "BEGIN ISOLATION LEVEL READ COMMITTED";
+constexpr const char* kDiscardSequences = "DISCARD SEQUENCES";
 
 /// What a statement does to the transaction, which decides the commands around it.
 enum class Command {
@@ -106,7 +107,10 @@ class SessionKeeper final : public SessionKeeping {
   /// The first answer in a loan stands until `renewed`.
   bool renewalIsDue() noexcept;
   void renewed() noexcept;
-  bool takeSequenceDiscard() noexcept { return std::exchange(discardsSequences_, false); }
+  bool takeSequenceDiscard() noexcept {
+    return wire_.transactionState() != TransactionState::failed &&
+           std::exchange(discardsSequences_, false);
+  }
   /// Only the quick question goes with a statement. The deep one follows a reset.
   bool quickQuestionIsDue() const noexcept;
   std::vector<std::string> question(bool deep);
@@ -118,6 +122,7 @@ class SessionKeeper final : public SessionKeeping {
   bool trusts() const noexcept { return coarseNow() < trustUntil_; }
   bool mayHaveRunUserCode() const noexcept { return ranUserCode_ || !unjudged_.empty(); }
   bool refreshIsDue() const noexcept;
+  void planSequenceDiscard(const UserCode::Verdict& verdict, const SqlEffects& effects);
   Result run(const std::vector<std::string>& commands, Waiter& waiter);
   bool undo(Waiter& waiter);
   /// False if no question was due.

@@ -45,11 +45,13 @@ constexpr std::string_view kQuickQuestion = R"(
 /// number of each name that leads to user code. It takes no lock on the application's tables.
 /// Objects below 16384 are built in, and `pg_depend` omits them, so expression trees are searched
 /// for the opaque functions. A name that leads to more than 300 objects is not followed to the end.
-/// A rule for writes counts as user code, since it may insert where the text shows no INSERT.
+/// A rule for writes counts as user code, since it may insert where the text shows no INSERT. So
+/// does a view or a policy that draws from a sequence.
 constexpr std::string_view kDeepQuestion = R"(
-  WITH opaque(pattern) AS (
-    SELECT ':funcid (' || string_agg(oid::text, '|') || ') '
-    FROM pg_proc WHERE proname = ANY (string_to_array('{1}', ' ')::name[])
+  WITH opaque(pattern, in_default) AS (
+    SELECT ':funcid (' || string_agg(oid::text, '|') || ') ',
+      ':funcid (' || string_agg(oid::text, '|') FILTER (WHERE proname <> 'nextval') || ') '
+    FROM pg_proc WHERE proname = ANY (string_to_array('{1} nextval setval', ' ')::name[])
   ), named(number, class, id) AS (
     SELECT number, class, id FROM unnest(ARRAY[{0}]::name[]) WITH ORDINALITY AS n(name, number),
     LATERAL (SELECT tableoid, oid FROM pg_class WHERE relname = name
@@ -90,7 +92,8 @@ constexpr std::string_view kDeepQuestion = R"(
         WHEN 'pg_policy' THEN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = r.id)
         WHEN 'pg_attrdef' THEN (SELECT adbin::text FROM pg_attrdef WHERE oid = r.id)
         WHEN 'pg_constraint' THEN (SELECT conbin::text FROM pg_constraint WHERE oid = r.id)
-      END ~ (SELECT pattern FROM opaque) END))";
+      END ~ CASE WHEN r.class = 'pg_attrdef'::regclass THEN (SELECT in_default FROM opaque)
+                 ELSE (SELECT pattern FROM opaque) END END))";
 
 /// The name as the catalog has it.
 std::string catalogName(const SqlToken& token) {

@@ -1,6 +1,7 @@
 // What a session remembers of earlier statements does not reach the next borrower.
 
 #include <future>
+#include <optional>
 
 #include "hads/high_available_data_source.hpp"
 #include "support/contains.hpp"
@@ -227,6 +228,74 @@ DATABASE_TEST(postgres, "a sequence has no last value after a write that cannot 
   }
 }
 
+DATABASE_TEST(postgres, "a sequence has no last value after an insert that drew none") {
+  createKeyedTable(db);
+  PooledDataSource pool = db.pool();
+  for (int number = 1; number <= 6; ++number) {
+    pool.getConnection().execute("INSERT INTO t (n) VALUES (?)", number);
+    Connection next = pool.getConnection();
+    std::optional<Transaction> transaction;
+    if (number % 2 == 0) transaction.emplace(next.begin());
+    next.execute("INSERT INTO t (n) SELECT n FROM t WHERE n < 0");
+    CHECK(contains(messageOf([&] { next.query("SELECT lastval()"); }), "not yet defined"));
+  }
+}
+
+DATABASE_TEST(postgres, "a batch has its own last value, and no other") {
+  createKeyedTable(db);
+  PooledDataSource pool = db.pool();
+  const char* const insert = "INSERT INTO t (n) SELECT n FROM (VALUES (?::int)) v(n) WHERE n > 0";
+  for (int drawn = 2; drawn <= 8; drawn += 2) {
+    {
+      Connection own = pool.getConnection();
+      own.executeBatch(insert, std::vector{drawn - 1, drawn});
+      CHECK(own.queryOne<int>("SELECT lastval()") == drawn);
+    }
+    Connection next = pool.getConnection();
+    next.executeBatch(insert, std::vector{-1, -2});
+    CHECK(contains(messageOf([&] { next.query("SELECT lastval()"); }), "not yet defined"));
+  }
+}
+
+DATABASE_TEST(postgres, "an insert that fails or is never sent spoils no later command") {
+  createKeyedTable(db);
+  PooledDataSource pool = db.pool();
+  const char* const insert = "INSERT INTO t (n) VALUES (?)";
+  pool.getConnection().execute(insert, 1);
+  {
+    Connection next = pool.getConnection();
+    Transaction outer = next.begin();
+    {
+      const Transaction inner = next.begin();
+      CHECK_THROWS_AS(next.executeBatch(insert, std::vector{2, 2}), SqlError);
+    }
+    next.execute(insert, 3);
+    outer.commit();
+  }
+  for (const char* later : {"VACUUM t", "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1; COMMIT"}) {
+    CAPTURE(later);
+    pool.getConnection().execute("INSERT INTO t (n) VALUES (NULL)");
+    Connection next = pool.getConnection();
+    CHECK_THROWS_AS(next.execute(insert, std::string(1, '\0')), Error);
+    CHECK_NOTHROW(next.executeScript(later));
+  }
+  CHECK(pool.getConnection().queryOne<int>("SELECT sum(n) FROM t") == 4);
+}
+
+DATABASE_TEST(postgres, "a value that a view draws stays the borrower's own") {
+  createKeyedTable(db);
+  db.connect().executeScript(
+      "CREATE SEQUENCE tickets; CREATE VIEW ticket AS SELECT nextval('tickets') AS number");
+  PooledDataSource pool = db.pool();
+  for (int drawn = 1; drawn <= 4; ++drawn) {
+    Connection next = pool.getConnection();
+    next.query("SELECT number FROM ticket");
+    next.execute("INSERT INTO t (n) VALUES (NULL)");
+    CHECK(next.queryOne<int>("SELECT currval('tickets')") == drawn);
+  }
+  db.connect().execute("DROP SEQUENCE tickets CASCADE");
+}
+
 DATABASE_TEST(postgres, "a value that a rule draws stays the borrower's own") {
   createKeyedTable(db);
   db.connect().executeScript(
@@ -241,13 +310,16 @@ DATABASE_TEST(postgres, "a value that a rule draws stays the borrower's own") {
   db.connect().execute("DROP TABLE ruled");
 }
 
-DATABASE_TEST(postgres, "user code does not use up the cache of a sequence") {
+DATABASE_TEST(postgres, "borrowers do not use up the cache of a sequence") {
   db.connect().executeScript(
       "CREATE SEQUENCE cached CACHE 100; CREATE OR REPLACE FUNCTION draw() RETURNS bigint "
       "LANGUAGE plpgsql AS $$BEGIN RETURN nextval('cached'); END$$");
   PooledDataSource pool = db.pool();
   for (int drawn = 1; drawn <= 4; ++drawn)
     CHECK(pool.getConnection().queryOne<int>("SELECT draw()") == drawn);
+  PooledDataSource direct = db.pool();
+  for (int drawn = 101; drawn <= 104; ++drawn)
+    CHECK(direct.getConnection().queryOne<int>("SELECT nextval('cached')") == drawn);
   db.connect().execute("DROP SEQUENCE cached");
 }
 
