@@ -123,13 +123,19 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   mayDoWithout_ = behind.mayDoWithout;
   if (behind.isFurthest) furthest_ = behind.node;
   if (behind.othersLeft && !route_.primary) {
-    if (behind.mayDoWithout) patience_ = std::max(patience_, waitingSince_ + kLongestSearch - now);
+    if (behind.mayDoWithout) patience_ = patienceInSearch(now);
     lagging_.push_back(behind.node);
     return borrow(now);
   }
   if (!behind.mayDoWithout) return askNextForWrites(behind.primaryAnswers, now);
   lagging_.push_back(behind.node);
   return settle(now);
+}
+
+/// It leaves time to go back to a replica that has answered.
+Duration CallMachine::patienceInSearch(TimePoint now) const noexcept {
+  const Duration wanted = std::max(kFirstPatience, waitingSince_ + kLongestSearch - now);
+  return std::clamp((deadline_ - now) / 2, Duration{1}, wanted);
 }
 
 Step CallMachine::settle(TimePoint now) {

@@ -227,6 +227,7 @@ class CallMachine {
   Step goOnBorrowing(TimePoint now) const;
   Step pause(Wait why, TimePoint until);
   Step expire(TimePoint now) const;
+  Duration patienceInSearch(TimePoint now) const noexcept;
   Step settle(TimePoint now);
   Step askNextForWrites(bool primaryAnswers, TimePoint now);
 

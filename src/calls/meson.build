@@ -6,7 +6,7 @@ hads_sources += files(
   'call_context.cpp',
   'call_crowds.cpp',
   'call_freshness.cpp',
-    'call_probing.cpp',
+  'call_probing.cpp',
   'calls.cpp',
   'commit_marker.cpp',
   'commit_table.cpp',

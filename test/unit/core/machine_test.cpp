@@ -124,6 +124,24 @@ TEST_CASE("without a primary, a read asks each replica and returns to the one fu
   CHECK(machine.route().primary);
 }
 
+TEST_CASE("without a primary, a read waits only briefly for a further replica") {
+  const event::Behind searching{.node = 1, .othersLeft = true, .mayDoWithout = true};
+  CallMachine machine = machineOf(CallMachine::Kind::read);
+  // While the primary is only doubted, each round doubles the call's patience.
+  TimePoint now = kCallStart;
+  while (now < kCallStart + 70ms) {
+    now = machine.next(event::Behind{.node = 1}, now).until;
+    machine.next(event::Paused{}, now);
+  }
+  CHECK(machine.next(searching, now).until == now + 20ms);
+  machine.next(event::Waited{}, now + 20ms);
+  CHECK(machine.settles());
+
+  CHECK(machineOf(CallMachine::Kind::read).next(searching, kCallStart).until == kCallStart + 80ms);
+  CHECK(machineOf(CallMachine::Kind::read, 50ms).next(searching, kCallStart).until ==
+        kCallStart + 25ms);
+}
+
 TEST_CASE(
     "a read that loses its link runs again at once elsewhere, and all retries share one wait") {
   CallMachine machine = machineOf(CallMachine::Kind::read);
