@@ -159,8 +159,8 @@ void Call::beginsToWait() {
 
 void Call::waited(bool gotConnection, bool contended) {
   event::Waited event{gotConnection, contended};
-  // The time plays no part for a call that is served at once, and the clock costs more than that.
-  const TimePoint now = gotConnection && !contended ? since : Clock::now();
+  // The time matters only to a call that may expire or be shed, and the clock costs more than this.
+  const TimePoint now = gotConnection && (!contended || limit == kNever) ? since : Clock::now();
   if (!gotConnection) {
     event.primaryAnswers = primaryAnswers();
     event.deadlocked = lookAtCrowds(now - since);

@@ -131,8 +131,12 @@ class AsioCompletion {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the call has not begun.
     auto slot = boost::asio::get_associated_cancellation_slot(*handler_);
     if (!slot.is_connected() && !context_) return;
+    std::stop_token ending = context_ ? context_->ending() : std::stop_token{};
+    if (!slot.is_connected() && !stop.stop_possible()) {
+      stop = std::move(ending);
+      return;
+    }
     std::stop_source source;
-    const std::stop_token ending = context_ ? context_->ending() : std::stop_token{};
     onStop_ = std::make_unique<OnStop>(stop, ending, source);
     stop = source.get_token();
     if (!slot.is_connected()) return;

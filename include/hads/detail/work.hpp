@@ -73,20 +73,31 @@ auto owning(T work) {
 class KeptOptions {
  public:
   KeptOptions(const Options& options, std::string_view target)
-      : options_{options},
-        after_{options.after != nullptr ? std::optional{*options.after} : std::nullopt} {
-    if (options.target.empty()) options_.target = target;
+      : kept_{std::make_unique<Kept>(options)} {
+    if (options.target.empty()) kept_->options.target = target;
   }
+  KeptOptions(const KeptOptions& other) : KeptOptions{other.kept_->options, {}} {}
+  KeptOptions(KeptOptions&&) noexcept = default;
+  KeptOptions& operator=(KeptOptions other) noexcept {
+    kept_ = std::move(other.kept_);
+    return *this;
+  }
+  ~KeptOptions() = default;
 
-  /// The options, which refer to this object.
-  Options& get() noexcept {
-    options_.after = after_ ? &*after_ : nullptr;
-    return options_;
-  }
+  Options& get() noexcept { return kept_->options; }
 
  private:
-  Options options_;
-  std::optional<WriteToken> after_;
+  /// On the heap, since Asio moves an operation's arguments several times.
+  struct Kept {
+    explicit Kept(const Options& given) : options{given} {
+      if (given.after != nullptr) options.after = &after.emplace(*given.after);
+    }
+
+    Options options;
+    std::optional<WriteToken> after;
+  };
+
+  std::unique_ptr<Kept> kept_;
 };
 
 /// The work of an asynchronous call, and what follows it.

@@ -34,6 +34,7 @@ class Pipeline {
     exchange.begun = false;
     exchange.answered = 0;
     runs_.reserve(exchange.steps.size());
+    surroundings_.reserve(exchange.steps.size());
   }
 
   /// False if a stale plan stopped it, all was undone, and another try may do better.

@@ -107,6 +107,17 @@ TEST_CASE_FIXTURE(AsioSite, "a deferred call takes no target from where it is st
   CHECK(numberIn(std::move(later)(asio::use_future).get()) == 10);
 }
 
+TEST_CASE_FIXTURE(AsioSite, "a deferred call can be copied and assigned, with its options") {
+  const auto readOf = [&](const Options& options) {
+    return asyncRead(db, valueOfItem(1), options, asio::deferred);
+  };
+  auto first = readOf({});
+  auto second = readOf({.target = "nowhere"});
+  second = first;
+  CHECK(numberIn(std::move(first)(asio::use_future).get()) == 10);
+  CHECK(numberIn(std::move(second)(asio::use_future).get()) == 10);
+}
+
 TEST_CASE_FIXTURE(AsioSite, "a deferred call may outlive its data source") {
   auto gone = std::make_unique<HighAvailableDataSource>(site.config);
   auto later = asyncWrite(*gone, addToItem(1, 1), {}, asio::deferred);
