@@ -202,6 +202,7 @@ void AsyncCalls::enqueue(const AsyncCall::Pointer& call) {
   setLane(*call, &lane);
   lane.calls.add(call->number, call, call->alone ? 0 : call->statement);
   if (lane.calls.size() == 1) wake(lane);
+  if (lane.calls.size() == Lane::Queue::kMostInGroup) lane.filled.notifyOne();
 }
 
 void AsyncCalls::setTimer(const AsyncCall::Pointer& call, TimePoint when) {

@@ -96,6 +96,8 @@ class AsyncCalls {
   void wake(Lane& lane);
   void wakeAt(Lane& lane, TimePoint when);
   void serve(Lane& lane);
+  /// Waits briefly for a full group, if that is worth it.
+  void gather(Lane& lane, Lock& lock);
   bool isHeldBack(const Lane& lane) const noexcept;
   /// One try at a connection. False if the lane should be looked at again.
   bool tryServe(Lane& lane, Lock& lock);
@@ -132,6 +134,8 @@ class AsyncCalls {
   std::size_t running_ = 0;
   std::size_t completing_ = 0;
   Condition lessOccupied_;
+  /// The calls of the groups that are running.
+  std::size_t inGroups_ = 0;
   /// The call that `expireDue` has taken from its place, and will put back unless it has ended.
   struct Away {
     /// Only ever compared.

@@ -32,9 +32,17 @@ void AsyncCalls::serve(Lane& lane) {
   Lock lock{mutex_};
   for (bool done = false; !done;) {
     refreshLimits(lock);
+    gather(lane, lock);
     lane.woken = false;
     done = lane.calls.empty() || isHeldBack(lane) ? rest(lane, lock) : tryServe(lane, lock);
   }
+}
+
+void AsyncCalls::gather(Lane& lane, Lock& lock) {
+  if (lane.calls.empty()) return;
+  const TimePoint since = lane.calls.front()->call.since;
+  lane.filled.waitUntil(lock, since + Lane::Queue::kGatherFor,
+                        [&] { return !lane.calls.awaitsMore(inGroups_, costs_, since); });
 }
 
 /// Blocking callers are exempt, since a slow completion may be waiting for one of them.
@@ -97,7 +105,9 @@ bool AsyncCalls::tryServe(Lane& lane, Lock& lock) {
   if (error && !lane.calls.empty()) stopWaiting(*calls.emplace_back(lane.calls.front()));
   handOn(lane);
   const std::size_t counted = lane.key().blocks ? 0 : 1;
+  const std::size_t grouped = calls.size() > 1 ? calls.size() : 0;
   running_ += counted;
+  inGroups_ += grouped;
   occupy(lock, [&] {
     Calls turn = std::move(calls);
     if (slot == nullptr) {
@@ -118,6 +128,7 @@ bool AsyncCalls::tryServe(Lane& lane, Lock& lock) {
   // A group may have parked its reads after `close` had given up on it.
   if (closed_) occupy(lock, [this] { failWaiting(); });
   running_ -= counted;
+  inGroups_ -= grouped;
   for (const auto& resting : std::exchange(heldBack_, {})) wake(*resting);
   return true;
 }

@@ -8,6 +8,7 @@
 
 #include "calls/async_call.hpp"
 #include "calls/lane_queue.hpp"
+#include "platform/waiting.hpp"
 
 namespace hads::detail {
 
@@ -15,6 +16,8 @@ namespace hads::detail {
 /// all of them, so a change of routes wakes one waiter however many calls there are.
 class Lane final : public Wakeable, public std::enable_shared_from_this<Lane> {
  public:
+  using Queue = LaneQueue<AsyncCall::Pointer>;
+
   struct Key {
     RouteRequest request;
     /// Reads, writes and blocking callers each have lanes of their own.
@@ -47,7 +50,9 @@ class Lane final : public Wakeable, public std::enable_shared_from_this<Lane> {
   void stopBorrowing() noexcept { borrow_.reset(); }
 
   // `AsyncCalls`' lock guards these.
-  LaneQueue<AsyncCall::Pointer> calls;
+  Queue calls;
+  /// It has come to hold a full group.
+  Condition filled;
   /// A job is serving it, or is about to.
   bool served = false;
   /// It has been woken since that job last looked.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <utility>
@@ -15,6 +16,8 @@ template <class Waiter>
 class LaneQueue {
  public:
   static constexpr std::size_t kMostInGroup = 64;
+  /// The longest that a call is kept waiting for others to join it.
+  static constexpr Duration kGatherFor = std::chrono::microseconds{200};
 
   bool empty() const noexcept { return entries_.empty(); }
   std::size_t size() const noexcept { return entries_.size(); }
@@ -27,11 +30,20 @@ class LaneQueue {
   }
   void remove(std::uint64_t number) noexcept { entries_.erase(number); }
 
+  /// Whether the oldest call had better wait for more, while `inGroups` calls are under way. Under
+  /// that much load a full group gathers at once, and costs far less than several small ones.
+  bool awaitsMore(std::size_t inGroups, const ReadCosts& costs, TimePoint now) const noexcept {
+    if (inGroups < kMostInGroup || empty() || size() >= kMostInGroup) return false;
+    const StatementKey statement = entries_.begin()->second.statement;
+    return statement != 0 && costs.costOf(statement, now);
+  }
+
   /// Takes the oldest call that `admit` lets run and, unless `costs` is null, the quick reads that
   /// may join it. A call that `admit` refuses leaves the queue too.
   template <class Admit>
   std::vector<Waiter> takeTurn(const ReadCosts* costs, TimePoint now, Admit admit) {
     std::vector<Waiter> turn;
+    if (costs != nullptr) turn.reserve(std::min(size(), kMostInGroup));
     Duration total{};
     std::size_t passedOver = 0;
     for (auto next = entries_.begin(); next != entries_.end() && passedOver < kMostInGroup;) {

@@ -11,9 +11,10 @@ namespace hads::detail {
 /// lately. Pure.
 class ReadCosts {
  public:
-  /// The most that one statement, and a whole group, may be expected to take.
+  /// The most that one statement, and a whole group, may be expected to take. A group stays
+  /// well short of being late, which by default it is after 25 ms at the earliest.
   static constexpr Duration kMostEach = std::chrono::milliseconds{1};
-  static constexpr Duration kMostTogether = std::chrono::milliseconds{4};
+  static constexpr Duration kMostTogether = std::chrono::milliseconds{8};
   /// How long a statement is sent alone once its late runs are no longer rare.
   static constexpr Duration kAloneAfterLateRun = std::chrono::seconds{1};
 

@@ -60,10 +60,26 @@ TEST_CASE_FIXTURE(LaneFixture,
 }
 
 TEST_CASE_FIXTURE(LaneFixture, "a group is bounded by its size and by its expected time") {
-  for (int i = 0; i < 70; ++i) queue({kQuick});
+  for (int i = 0; i < 80; ++i) queue({kQuick});
   CHECK(turn().size() == 64);
   for (int i = 0; i < 40; ++i) costs.add(kQuick, ReadCosts::kMostEach);
-  CHECK(turn().size() == 5);
+  CHECK(turn().size() == 9);
+}
+
+TEST_CASE_FIXTURE(LaneFixture,
+                  "a call waits for others only under load, and until a group is full") {
+  CHECK_FALSE(lane.awaitsMore(64, costs, time));
+  queue({0, kSlow, kUnknown, kQuick});
+  for (int alone = 1; alone <= 3; ++alone) {
+    CHECK_FALSE(lane.awaitsMore(64, costs, time));
+    CHECK(turn() == std::vector{alone});
+  }
+  CHECK_FALSE(lane.awaitsMore(63, costs, time));
+  while (lane.size() < 64) {
+    CHECK(lane.awaitsMore(64, costs, time));
+    queue({kQuick});
+  }
+  CHECK_FALSE(lane.awaitsMore(64, costs, time));
 }
 
 TEST_CASE_FIXTURE(LaneFixture, "rare late runs leave a statement in its groups") {
