@@ -1,8 +1,11 @@
 // The section `consistency`: what reads see, and what that costs.
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <numeric>
 #include <thread>
@@ -14,6 +17,7 @@
 #include "common/report.hpp"
 #include "common/setup.hpp"
 #include "integration/failover/pair.hpp"
+#include "support/process.hpp"
 
 namespace hads::bench {
 namespace {
@@ -27,8 +31,36 @@ std::vector<NodeConfig> nodesOf(const Pair& pair) {
   return {serverNode(pair.a->url(), "a"), serverNode(pair.b->url(), "b")};
 }
 
-/// Each read follows a write at once, on another thread. `latest` and a token read through a second
-/// data source, which knows no more of the write than another process would.
+/// Has a second process of this program run `test::increment`, by way of two named pipes.
+class OtherProcess {
+ public:
+  explicit OtherProcess(const Pair& pair) {
+    const std::string requests = folder_.path() + "/requests";
+    const std::string answers = folder_.path() + "/answers";
+    require(mkfifo(requests.c_str(), 0600) == 0 && mkfifo(answers.c_str(), 0600) == 0, "pipes");
+    process_.emplace(test::Argv{std::filesystem::read_symlink("/proc/self/exe"), kWriterArgument,
+                                pair.a->url(), pair.b->url(), requests, answers});
+    require(test::eventually([&] { return !process_->out().empty(); }), "the writer to start");
+    requests_.open(requests);
+    answers_.open(answers);
+  }
+
+  int increment() {
+    requests_.put('+').flush();
+    int written = 0;
+    require(static_cast<bool>(answers_ >> written), "the writer to answer");
+    return written;
+  }
+
+ private:
+  test::TempDir folder_;
+  std::optional<test::Process> process_;
+  std::ofstream requests_;
+  std::ifstream answers_;
+};
+
+/// Each read follows a write at once, on another thread. For `latest` another process writes, and a
+/// token is read through a second data source.
 void countMisses(const Pair& pair, std::string_view name) {
   constexpr int kReads = 10'000;
   const auto writer = open({.nodes = nodesOf(pair)});
@@ -41,22 +73,27 @@ void countMisses(const Pair& pair, std::string_view name) {
       std::this_thread::sleep_for(400ms);
     }
   }};
-  const auto misses = [&](HighAvailableDataSource& reader, std::optional<Consistency> level,
-                          bool withToken = false) {
+  const auto misses = [](const std::function<int()>& write, HighAvailableDataSource& reader,
+                         const Options& options) {
     int missed = 0;
-    WriteToken token;
-    const Options options{.after = withToken ? &token : nullptr, .consistency = level};
     for (int i = 0; i < kReads; ++i) {
-      const int written = writer->write(test::increment, {.token = withToken ? &token : nullptr});
+      const int written = write();
       const auto read = [&] { return reader.read(test::count, options); };
       missed += std::async(std::launch::async, read).get() < written ? 1 : 0;
     }
     return missed;
   };
-  exactly(fmt::format("{}: misses among 10,000 default reads", name), misses(*writer, {}), 0);
-  exactly("The same with `latest`", misses(*other, Consistency::latest), 0);
-  exactly("The same with a token", misses(*other, {}, true), 0);
-  figure("The same with `eventual`", misses(*writer, Consistency::eventual), kCount);
+  OtherProcess process{pair};
+  WriteToken token;
+  const auto here = [&] { return writer->write(test::increment); };
+  const auto elsewhere = [&] { return process.increment(); };
+  const auto withToken = [&] { return writer->write(test::increment, {.token = &token}); };
+  exactly(fmt::format("{}: misses among 10,000 default reads", name), misses(here, *writer, {}), 0);
+  exactly("The same with `latest`", misses(elsewhere, *other, {.consistency = Consistency::latest}),
+          0);
+  exactly("The same with a token", misses(withToken, *other, {.after = &token}), 0);
+  figure("The same with `eventual`", misses(here, *writer, {.consistency = Consistency::eventual}),
+         kCount);
 }
 
 /// One call in twenty is a write.
@@ -149,6 +186,14 @@ void killPrimary(const Pair& pair) {
 }
 
 }  // namespace
+
+void writeOnRequest(std::span<char* const, 4> arguments) {
+  const auto db = open({.nodes = {serverNode(arguments[0], "a"), serverNode(arguments[1], "b")}});
+  std::puts("ready");
+  std::ifstream requests{arguments[2]};
+  std::ofstream answers{arguments[3]};
+  while (requests.get() == '+') answers << db->write(test::increment) << '\n' << std::flush;
+}
 
 void consistentReads() {
   printHeading("Consistency", "A primary and an asynchronous replica, with default settings.");

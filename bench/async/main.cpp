@@ -101,6 +101,10 @@ void tpcb() {
 int main(int argc, char** argv) try {
   using namespace hads::bench;
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  if (argc == 6 && std::string_view{argv[1]} == kWriterArgument) {
+    writeOnRequest(std::span<char* const, 4>{argv + 2, 4});
+    return 0;
+  }
   const std::map<std::string, void (*)()> sections{
       {"trips", roundTrips},        {"async", asynchronousCalls}, {"consistency", consistentReads},
       {"handles", heldConnections}, {"monitor", monitoredReads},  {"tpcb", tpcb}};
