@@ -176,13 +176,19 @@ bool FreshnessCheck::keepAsking(const Demand& demand, Marks::Shortfall gap) {
   const auto end = [this](ServerProgress* asked) { marks_->endAsking(*asked); };
   const std::unique_ptr<ServerProgress, decltype(end)> turn{server.get(), end};
   for (bool paused = false;;) {
-    if (const TimePoint now = Clock::now(); gap.askedAt > gap.since) {
-      paused = true;
-      const TimePoint due = gap.askedAt + std::max(kShortestPollGap, (gap.askedAt - gap.since) / 4);
-      if (now < due && due < endOfPatience(gap)) sleepFor(due - now);
-    }
+    const bool isFirst = gap.askedAt <= gap.since;
+    // A cut may be far younger than the writes in it, so it says nothing of when they arrive.
+    const bool isTimed = isFirst && !demand.latest;
+    const TimePoint due =
+        isFirst ? after(gap.since, isTimed ? server->arrival.get() : Duration{})
+                : gap.askedAt + std::max(kShortestPollGap, (gap.askedAt - gap.since) / 8);
+    const TimePoint now = Clock::now();
+    const bool sleeps = now < due && due < endOfPatience(gap);
+    if (sleeps) sleepFor(due - now);
+    paused = paused || sleeps || !isFirst;
     const bool hasPosition = !ask().position.empty();
     const auto left = marks_->shortfall(server.get(), demand);
+    if (isTimed) server->arrival.note(!left || left->since > gap.since, sleeps);
     if (!left || left->needsCut || !hasPosition || left->askedAt >= endOfPatience(*left) ||
         Clock::now() >= giveUpAt_) {
       return paused;

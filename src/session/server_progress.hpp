@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -21,8 +22,26 @@ struct Demand {
   bool latest = false;
 };
 
+/// How long after a commit a replica is first worth asking. Each question costs about as much as a
+/// read, so this settles where one in three finds the write. Pure.
+class ArrivalTime {
+ public:
+  Duration get() const noexcept { return time_; }
+  /// The outcome of a first question, and whether that was put off until this time.
+  void note(bool found, bool putOff) noexcept {
+    if (!found) time_ = std::min(time_ + kStep, kLongest);
+    if (found && putOff) time_ = std::max(time_ - 2 * kStep, Duration{});
+  }
+
+ private:
+  static constexpr Duration kStep = std::chrono::microseconds{20};
+  static constexpr Duration kLongest = std::chrono::milliseconds{2};
+
+  Duration time_{};
+};
+
 /// What one run of a server is known to have applied. That only grows, so its sessions share it.
-/// The lock of its cluster's `Marks` guards every change.
+/// The lock of its cluster's `Marks` guards every change but those to `arrival`.
 struct ServerProgress {
   struct Place {
     std::string position;
@@ -44,6 +63,8 @@ struct ServerProgress {
   TimePoint heardAt = TimePoint::min();
   /// A read is asking it, and others may wait for that answer.
   bool beingAsked = false;
+  /// Only the read that is asking uses it.
+  ArrivalTime arrival;
   bool isCopy = false;
 };
 

@@ -1,5 +1,6 @@
 test_suites += {
   'unit_core': files(
+    'arrival_time_test.cpp',
     'cluster_state_test.cpp',
     'election_test.cpp',
     'lag_test.cpp',
