@@ -46,7 +46,8 @@ Step CallMachine::borrow(TimePoint now) {
 }
 
 Step CallMachine::goOnBorrowing(TimePoint now) const {
-  const bool looks = terms_.kind != Kind::borrow || terms_.nested || patience_ > Duration{};
+  const bool looks =
+      terms_.kind != Kind::borrow || terms_.nested || patience_ > Duration{} || awaitsFurthest();
   return {Step::Kind::borrow, looks ? std::min(deadline_, now + lookGap_) : deadline_};
 }
 
@@ -69,6 +70,11 @@ Step CallMachine::next(const event::Waited& waited, TimePoint now) {
   if (waited.gotConnection) return {Step::Kind::run};
   if (patience_ == Duration{}) {
     lookGap_ = std::min(2 * lookGap_, terms_.nested ? kLongestNestedLookGap : kLongestPatience);
+    if (awaitsFurthest() && now + lookGap_ > waitingSince_ + kLongestSearch) {
+      // That replica may be stuck, so any will do now.
+      lagging_.clear();
+      return borrow(now);
+    }
     Step step = goOnBorrowing(now);
     step.continues = true;
     return step;

@@ -229,6 +229,7 @@ class CallMachine {
   Step expire(TimePoint now) const;
   Duration patienceInSearch(TimePoint now) const noexcept;
   Step settle(TimePoint now);
+  bool awaitsFurthest() const noexcept { return settles_ && !lagging_.empty(); }
   Step askNextForWrites(bool primaryAnswers, TimePoint now);
 
   void learnFromFailure();

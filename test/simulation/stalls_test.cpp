@@ -320,6 +320,32 @@ TEST_CASE("reads on replicas go on while asynchronous writes wait for a new prim
   });
 }
 
+TEST_CASE("without a primary, reads leave a replica that is furthest ahead but has no connection") {
+  play([](Stage& stage) {
+    HighAvailableDataSource& db = stage.open(3, {.maxActive = 1});
+    for (const std::size_t server : {2, 1}) {
+      stage.cluster().set(server, &Ailments::lagging, true);
+      db.write(anyWrite());
+    }
+    stage.cluster().crash(0);
+    pause(seconds{1});
+    // Each call finds the connection free when it asks, and taken when it comes back.
+    const Load hog{1, milliseconds{2}, [&] {
+                     const Connection held = db.getConnection({.target = "east1"});
+                     pause(milliseconds{500});
+                   }};
+    const auto check = [&](const std::string& what, Load&& reads) {
+      stage.allQuick(what, reads.measure(seconds{3}), milliseconds{100});
+    };
+    check("functions", {8, {}, readingByFunction(db, pointRead())});
+    check("statements", {8, {}, [&] { db.read(pointRead()); }});
+    check("borrows",
+          {8, {}, [&] { db.getConnection({.access = Access::read}).query(pointRead()); }});
+    check("asynchronous reads", {500, starting(db, pointRead())});
+    stage.cluster().start(0);
+  });
+}
+
 }  // namespace
 }  // namespace hads::test::sim
 

@@ -124,6 +124,21 @@ TEST_CASE("without a primary, a read asks each replica and returns to the one fu
   CHECK(machine.route().primary);
 }
 
+TEST_CASE("without a primary, any replica will do once the furthest gives no connection") {
+  for (const auto kind : {CallMachine::Kind::read, CallMachine::Kind::borrow}) {
+    CallMachine machine = machineOf(kind);
+    machine.next(event::Behind{.node = 1, .othersLeft = true, .mayDoWithout = true}, kCallStart);
+    Step step = machine.next(event::Behind{.node = 2, .mayDoWithout = true}, kCallStart);
+    step = machine.next(event::Waited{}, step.until);
+    CHECK(machine.route().avoided == std::vector<NodeIndex>{1});
+    CHECK(step.until == kCallStart + 60ms);
+
+    CHECK(machine.next(event::Waited{}, step.until).kind == Step::Kind::borrow);
+    CHECK(machine.route().avoided.empty());
+    CHECK(machine.settles());
+  }
+}
+
 TEST_CASE("without a primary, a read waits only briefly for a further replica") {
   const event::Behind searching{.node = 1, .othersLeft = true, .mayDoWithout = true};
   CallMachine machine = machineOf(CallMachine::Kind::read);
