@@ -10,7 +10,7 @@ std::string_view whyHereFor(const Call& call) noexcept {
   if (call.kind == Call::Kind::write) return "a write";
   if (call.machine().onlyPrimary()) return "it needs the primary";
   if (call.machine().route().primary) return "the replicas lacked a write that it must see";
-  if (call.machine().settles()) return "the replica furthest ahead, with no primary";
+  if (call.machine().settles()) return "the best replica to be had, with no primary";
   return std::string_view{call.target}.empty() ? "the selector's choice" : "its target";
 }
 

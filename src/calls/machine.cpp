@@ -42,6 +42,7 @@ Step CallMachine::borrow(TimePoint now) {
   }
   // Do not wait long for another node: the one that was behind may catch up first.
   lookGap_ = patience_ > Duration{} ? patience_ : kFirstLookGap;
+  if (awaitsFurthest()) lookGap_ = std::min(lookGap_, patienceInSearch(now));
   return goOnBorrowing(now);
 }
 
@@ -70,9 +71,9 @@ Step CallMachine::next(const event::Waited& waited, TimePoint now) {
   if (waited.gotConnection) return {Step::Kind::run};
   if (patience_ == Duration{}) {
     lookGap_ = std::min(2 * lookGap_, terms_.nested ? kLongestNestedLookGap : kLongestPatience);
-    if (awaitsFurthest() && now + lookGap_ > waitingSince_ + kLongestSearch) {
-      // That replica may be stuck, so any will do now.
-      lagging_.clear();
+    if (awaitsFurthest() && lookGap_ > patienceInSearch(now)) {
+      // That replica may be stuck.
+      for (const NodeIndex node : std::exchange(standIns_, {})) std::erase(lagging_, node);
       return borrow(now);
     }
     Step step = goOnBorrowing(now);
@@ -128,6 +129,7 @@ Step CallMachine::next(const event::Behind& behind, TimePoint now) {
   settles_ = false;
   mayDoWithout_ = behind.mayDoWithout;
   if (behind.isFurthest) furthest_ = behind.node;
+  if (behind.mayDoWithout) standIns_.push_back(behind.node);
   if (behind.othersLeft && !route_.primary) {
     if (behind.mayDoWithout) patience_ = patienceInSearch(now);
     lagging_.push_back(behind.node);
@@ -146,6 +148,7 @@ Duration CallMachine::patienceInSearch(TimePoint now) const noexcept {
 
 Step CallMachine::settle(TimePoint now) {
   std::erase(lagging_, furthest_);
+  std::erase(standIns_, furthest_);
   settles_ = true;
   patience_ = {};
   route_.primary = onlyPrimary_;
@@ -154,6 +157,7 @@ Step CallMachine::settle(TimePoint now) {
 
 Step CallMachine::askNextForWrites(bool primaryAnswers, TimePoint now) {
   lagging_.clear();
+  standIns_.clear();
   if (!route_.primary && primaryAnswers) {
     route_.primary = true;
     return borrow(now);
@@ -204,6 +208,7 @@ void CallMachine::learnFromFailure() {
   const bool wasSeeking = std::exchange(patience_, {}) > Duration{};
   if (wasSeeking) route_.primary = onlyPrimary_;
   lagging_.clear();
+  standIns_.clear();
   settles_ = false;
   route_.preferred.reset();
   if (failure_.node && !attempt.isWrite) {

@@ -229,7 +229,7 @@ class CallMachine {
   Step expire(TimePoint now) const;
   Duration patienceInSearch(TimePoint now) const noexcept;
   Step settle(TimePoint now);
-  bool awaitsFurthest() const noexcept { return settles_ && !lagging_.empty(); }
+  bool awaitsFurthest() const noexcept { return settles_ && !standIns_.empty(); }
   Step askNextForWrites(bool primaryAnswers, TimePoint now);
 
   void learnFromFailure();
@@ -261,6 +261,8 @@ class CallMachine {
   bool settles_ = false;
   NodeIndex furthest_ = 0;
   std::vector<NodeIndex> lagging_;
+  /// Those of them that lack no token, and so can serve if the furthest gives no connection.
+  std::vector<NodeIndex> standIns_;
 
   event::Failed failure_;
   std::array<int, static_cast<std::size_t>(Failure::other) + 1> times_{};

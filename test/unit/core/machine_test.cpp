@@ -139,6 +139,28 @@ TEST_CASE("without a primary, any replica will do once the furthest gives no con
   }
 }
 
+TEST_CASE("without a primary, a read leaves the furthest replica before a short timeout") {
+  for (const Duration timeout : {15ms, 50ms, 60ms}) {
+    CallMachine machine = machineOf(CallMachine::Kind::read, timeout);
+    machine.next(event::Behind{.node = 1, .othersLeft = true, .mayDoWithout = true}, kCallStart);
+    const Step step = machine.next(event::Behind{.node = 2, .mayDoWithout = true}, kCallStart);
+    CHECK(step.until <= kCallStart + timeout / 2);
+    CHECK(machine.next(event::Waited{}, step.until).kind == Step::Kind::borrow);
+    CHECK(machine.route().avoided.empty());
+  }
+}
+
+TEST_CASE("without a primary, a read keeps waiting for the only replica that has its token") {
+  CallMachine machine = machineOf(CallMachine::Kind::read);
+  machine.next(event::Behind{.node = 1, .othersLeft = true}, kCallStart);
+  Step step = machine.next(event::Behind{.node = 2, .mayDoWithout = true}, kCallStart);
+  while (step.until < kCallStart + 1s) {
+    step = machine.next(event::Waited{}, step.until);
+    REQUIRE(step.continues);
+  }
+  CHECK(machine.route().avoided == std::vector<NodeIndex>{1});
+}
+
 TEST_CASE("without a primary, a read waits only briefly for a further replica") {
   const event::Behind searching{.node = 1, .othersLeft = true, .mayDoWithout = true};
   CallMachine machine = machineOf(CallMachine::Kind::read);
